@@ -1,0 +1,1 @@
+"""Find images like this one."""

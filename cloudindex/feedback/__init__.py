@@ -1,0 +1,1 @@
+"""Relevance feedback: Discriminant-EM and what it is compared with."""

@@ -1,0 +1,1 @@
+"""Files to upright sRGB pixels, and folders to files."""

@@ -1,0 +1,1 @@
+"""What changed in a folder, and the parallel pipeline that writes it."""

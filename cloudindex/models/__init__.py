@@ -1,0 +1,1 @@
+"""Clouds to models, and the dissimilarities between them."""

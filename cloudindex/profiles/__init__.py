@@ -1,0 +1,1 @@
+"""Models to profiles: choosing prototypes, and combining."""

@@ -1,0 +1,1 @@
+"""Profiles to hits: shortlists, filters, re-ranking, regions and duplicates."""

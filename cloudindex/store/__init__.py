@@ -1,0 +1,1 @@
+"""LMDB, its records and the files around it."""
