@@ -17,8 +17,15 @@ def working_size(width: float, height: float, area: float, step: int = 1) -> tup
 
 
 def resample(pixels: Array, width: int, height: int) -> Array:
-    """Average over areas when shrinking, and interpolate when enlarging."""
-    if pixels.shape[:2] == (height, width):
-        return pixels
-    enlarging = width >= pixels.shape[1] and height >= pixels.shape[0]
-    return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_CUBIC if enlarging else cv2.INTER_AREA)
+    """Interpolate to the nearest power-of-two multiple of the size, then average down to it.
+
+    OpenCV's own area averaging is several times slower at uneven ratios.
+    """
+    across = max(round(math.log2(pixels.shape[1] / width)), 0)
+    down = max(round(math.log2(pixels.shape[0] / height)), 0)
+    if pixels.shape[:2] != (height << down, width << across):
+        pixels = cv2.resize(pixels, (width << across, height << down), interpolation=cv2.INTER_LINEAR)
+    while across or down:
+        across, down = max(across - 1, 0), max(down - 1, 0)
+        pixels = cv2.resize(pixels, (width << across, height << down), interpolation=cv2.INTER_AREA)
+    return pixels

@@ -32,5 +32,5 @@ class Model(Protocol):
     def against(self, references: Batch) -> Callable[[Batch], Array]:
         """A thread-safe function from queries to their dissimilarities, shaped (queries, references)."""
 
-    def acceptance(self, description: Array, scaling: Array, points: Array) -> Array:
-        """How far an image's model accepts each of the unscaled `points`: 0 to 1, accepted above 0.5."""
+    def acceptance(self, cloud: Array, scaling: Array, points: Array) -> Array:
+        """How far the model of `cloud` accepts each of `points`: 0 to 1, accepted above 0.5."""

@@ -1,0 +1,47 @@
+"""A tiny thumbnail that no fit changes, for telling copies from look-alikes."""
+
+import cv2
+import numpy as np
+
+from cloudindex.arrays import Array, Pixels
+from cloudindex.images.resample import resample
+
+SIDE = 16
+# Grey levels are stored across the thumbnail's own range, so that faint textures keep their detail.
+LAYOUT = np.dtype([("low", "<f4"), ("step", "<f4"), ("colour", "<f2", 8), ("grey", "u1", SIDE * SIDE)])
+DIMENSIONS = SIDE * SIDE + 8
+
+# Resizing and recompressing move a thumbnail by about 0.7 grey levels plus a share of its contrast.
+NOISE, CONTRAST_SHARE = 0.68, 0.14
+
+_LUMA_AND_CHROMA = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]], np.float32)
+
+
+def signature(pixels: Pixels) -> bytes:
+    thumbnail = resample(resample(pixels, 4 * SIDE, 4 * SIDE).astype(np.float32), SIDE, SIDE)
+    thumbnail = cv2.transform(thumbnail, _LUMA_AND_CHROMA)
+    grey = thumbnail[..., 0].ravel()
+    low = grey.min()
+    step = max((grey.max() - low) / 255, 1e-6)
+    colour = cv2.resize(thumbnail, (2, 2), interpolation=cv2.INTER_AREA)[..., 1:].ravel()
+    return np.array((low, step, colour, (grey - low) / step + 0.5), LAYOUT).tobytes()
+
+
+def thumbnails(signatures: bytes) -> Array:
+    """Joined signatures as vectors whose Euclidean distance is an RMS difference in grey levels."""
+    fields = np.frombuffer(signatures, LAYOUT)
+    grey = fields["grey"] * fields["step"][:, None] + fields["low"][:, None]
+    return np.concatenate([grey, fields["colour"]], axis=1, dtype=np.float32) / SIDE
+
+
+def copy_distance(first: Array, second: Array) -> Array:
+    """Between thumbnails, row by row, in units of what copying changes: below 1 is a copy."""
+    difference = first - second
+    contrast = np.minimum(_variance(first), _variance(second))
+    return np.sqrt(np.vecdot(difference, difference) / (NOISE**2 + CONTRAST_SHARE**2 * contrast))
+
+
+def _variance(thumbnails: Array) -> Array:
+    centred = thumbnails[..., : SIDE * SIDE]
+    centred = centred - centred.sum(axis=-1, keepdims=True) / SIDE**2
+    return np.vecdot(centred, centred)

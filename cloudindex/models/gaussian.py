@@ -1,0 +1,83 @@
+"""Gaussian models of a cloud, under two dissimilarities."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from cloudindex.arrays import Array
+from cloudindex.models.euclidean import soft_acceptance, squared_distances_to
+from cloudindex.models.model import Batch
+from cloudindex.models.moments import lower_triangle, pack_moments, whiten, whitening
+
+_SOLVE_ENTRIES = 1 << 20  # of the covariances that one step of eq. 9 holds
+
+
+@dataclass(frozen=True)
+class _Gaussian:
+    ridge: float  # added to each whitened covariance, so that flat images have finite distances
+    stores_references: ClassVar[bool] = False
+
+    def describe(self, points: Array) -> Array:
+        return pack_moments(points)
+
+    def scaling(self, descriptions: Batch) -> Array:
+        return whitening(descriptions)
+
+    def acceptance(self, cloud: Array, scaling: Array, points: Array) -> Array:
+        [mean], [covariance] = whiten([self.describe(cloud)], scaling)
+        offsets = (points - scaling[0]) @ scaling[1:] - mean
+        precision = np.linalg.inv(covariance + self.ridge * np.eye(len(mean)))
+        return soft_acceptance(np.vecdot(offsets @ precision, offsets), typical=len(mean))
+
+
+@dataclass(frozen=True)
+class LogEuclidean(_Gaussian):
+    """The squared distance between whitened means, plus that between the covariances' logarithms."""
+
+    ridge: float = 0.02
+
+    def as_queries(self, descriptions: Batch, scaling: Array) -> Array:
+        means, covariances = whiten(descriptions, scaling)
+        values, vectors = np.linalg.eigh(covariances)
+        logarithms = (vectors * np.log(values.clip(0) + self.ridge)[:, None]) @ vectors.transpose(0, 2, 1)
+        features = means.shape[1]
+        # An entry below the diagonal stands for two.
+        weighted = (logarithms * np.sqrt(2 - np.eye(features))).reshape(len(means), -1)
+        return np.hstack([means, weighted[:, lower_triangle(features)]])
+
+    def as_references(self, descriptions: Batch, scaling: Array) -> Array:
+        """Half precision, since the prototypes are a sixth of a small index even so."""
+        return self.as_queries(descriptions, scaling).clip(-6e4, 6e4).astype(np.float16)
+
+    def against(self, references: Batch) -> Callable[[Batch], Array]:
+        return squared_distances_to(references)
+
+
+@dataclass(frozen=True)
+class Mahalanobis(_Gaussian):
+    """Lai et al., eq. 9, with the mean of the two covariances as their common one.
+
+    No linear scaling changes it, so whitening stands in for the weights of eq. 1.
+    """
+
+    ridge: float = 1e-6
+
+    def as_queries(self, descriptions: Batch, scaling: Array) -> Array:
+        """Each mean stacked on its covariance: (n, d + 1, d)."""
+        means, covariances = whiten(descriptions, scaling)
+        return np.concatenate([means[:, None], covariances + self.ridge * np.eye(means.shape[1])], axis=1)
+
+    as_references = as_queries
+
+    def against(self, references: Batch) -> Callable[[Batch], Array]:
+        models = np.asarray(references)
+        parts = np.array_split(models, min(models.size // _SOLVE_ENTRIES + 1, len(models)))
+
+        def distances(query: Array, others: Array) -> Array:
+            offsets = others[:, 0] - query[0]
+            common = (others[:, 1:] + query[1:]) / 2
+            return np.vecdot(offsets, np.linalg.solve(common, offsets[..., None])[..., 0])
+
+        return lambda queries: np.array([np.hstack([distances(q, part) for part in parts]) for q in queries])

@@ -1,0 +1,80 @@
+"""A cloud's mean and covariance, packed small at any scale of the features."""
+
+import math
+from functools import cache
+
+import numpy as np
+
+from cloudindex.arrays import Array
+from cloudindex.errors import ArgumentError
+from cloudindex.models.model import Batch
+
+MAX_FEATURES = 256
+_UNIT = 32767
+
+
+@cache
+def _layout(features: int) -> np.dtype:
+    """The correlations are kept as their Cholesky factor: it lies in [-1, 1], and rounding it
+    can't make the covariance indefinite."""
+    triangle = features * (features + 1) // 2
+    return np.dtype([("mean", "<f4", (features,)), ("std", "<f4", (features,)), ("factor", "<i2", (triangle,))])
+
+
+@cache
+def lower_triangle(features: int) -> Array:
+    """Indices into a flattened square matrix."""
+    return np.flatnonzero(np.tri(features))
+
+
+def pack_moments(points: Array) -> Array:
+    count, features = points.shape
+    if features > MAX_FEATURES:
+        raise ArgumentError(
+            f"a Gaussian model takes up to {MAX_FEATURES} features, got {features}: "
+            "reduce them, or create the index with preset='centroid'"
+        )
+    centred = points.astype(np.float64)
+    mean = centred.sum(axis=0) / count
+    centred -= mean
+    covariance = centred.T @ centred / count
+    std = np.sqrt(covariance.diagonal())
+    correlation = covariance / (std[:, None] * std + 1e-300)
+    correlation.flat[:: features + 1] = 1 + 1e-9
+    factor = np.rint(np.linalg.cholesky(correlation).take(lower_triangle(features)) * _UNIT)
+    return np.array([(mean, std, factor)], _layout(features)).view(np.uint8)
+
+
+def unpack_moments(descriptions: Batch) -> tuple[Array, Array]:
+    """Means (n, d), and factors F (n, d, d) of the covariances F F'."""
+    packed = np.ascontiguousarray(descriptions)
+    features = (math.isqrt(81 + 4 * packed.shape[1]) - 9) // 2  # A record takes d * d + 9 * d bytes.
+    fields = packed.view(_layout(features))[:, 0]
+    factors = np.zeros((len(fields), features * features))
+    factors[:, lower_triangle(features)] = fields["factor"]
+    factors = factors.reshape(-1, features, features)
+    factors *= fields["std"][:, :, None].astype(np.float64) / _UNIT
+    return fields["mean"].astype(np.float64), factors
+
+
+def whitening(descriptions: Batch) -> Array:
+    """The collection's centre, stacked on a matrix that whitens its mean covariance: (d + 1, d).
+
+    A feature that is constant over the collection, such as colour among grey pictures, is ignored.
+    """
+    means, factors = unpack_moments(descriptions)
+    centre = means.mean(axis=0)
+    joined = factors.transpose(1, 0, 2).reshape(len(centre), -1)
+    covariance = joined @ joined.T / len(means) + 1e-3 * np.diag(means.var(axis=0))  # for flat images
+    variance = covariance.diagonal()
+    varies = variance > 1e-10 * variance.max() + 1e-14 * centre**2
+    scale = varies / np.sqrt(np.where(varies, variance, 1))
+    values, vectors = np.linalg.eigh(covariance * scale * scale[:, None])
+    return np.vstack([centre, scale[:, None] * (vectors / np.sqrt(values.clip(0) + 1e-4)) @ vectors.T])
+
+
+def whiten(descriptions: Batch, scaling: Array) -> tuple[Array, Array]:
+    """Means (n, d) and covariances (n, d, d) in the space that `whitening` gave."""
+    means, factors = unpack_moments(descriptions)
+    factors = scaling[1:].T @ factors
+    return (means - scaling[0]) @ scaling[1:], factors @ factors.transpose(0, 2, 1)

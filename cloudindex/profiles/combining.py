@@ -1,0 +1,113 @@
+"""Dissimilarities to the prototypes, combined into the vector that is stored and searched."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+from cloudindex.arrays import Array
+
+NEIGHBOURS = 8
+
+
+class Combiner(Protocol):
+    @property
+    def sample_size(self) -> int:
+        """How many images `fit` wants, if there are fewer prototypes than that."""
+
+    def fit(self, profiles: Array) -> dict[str, Array]:
+        """Learn from profiles (n, p) whose first p rows are the prototypes' own."""
+
+    def combine(self, profiles: Array, fitted: dict[str, Array]) -> Array: ...
+
+
+@dataclass(frozen=True)
+class AsIs:
+    """The profile itself, as Lai et al. compare it (eqs. 12 and 13)."""
+
+    sample_size: ClassVar[int] = 0
+
+    def fit(self, profiles: Array) -> dict[str, Array]:
+        return {}
+
+    def combine(self, profiles: Array, fitted: dict[str, Array]) -> Array:
+        return profiles
+
+
+@dataclass(frozen=True)
+class NeighbourWhitening:
+    """Squared distances to unit vectors, with the directions in which neighbours differ played down.
+
+    Landmark MDS turns a profile into `span` coordinates. Mutual neighbours mostly show the same
+    thing, so the scatter of their differences stands in for a within-class scatter, and
+    discriminant analysis against it picks `dimensions` directions with no labels.
+    """
+
+    dimensions: int = 64
+    span: int = 192
+    sample_size: ClassVar[int] = 2048
+
+    def fit(self, profiles: Array) -> dict[str, Array]:
+        among = profiles[: profiles.shape[1]]
+        centre = among.mean(axis=0)
+        products = -0.5 * (among - centre - among.mean(axis=1, keepdims=True) + among.mean())
+        values, vectors = _principal((products + products.T) / 2, self.span)
+        kept = values > 1e-4 * max(values[0], 1e-9)  # The rest is the rounding of the prototypes.
+        values, projection = values[kept], -0.5 * vectors[:, kept] / np.sqrt(values[kept])
+        if len(values) <= self.dimensions - 2:
+            return {"centre": centre, "projection": projection, "spread": np.array(among.mean() / 2)}
+        centre = profiles.mean(axis=0)
+        coordinates = unit((profiles - centre) @ projection)
+        directions = np.diag(values**-0.175)
+        for _ in range(2):
+            directions = self._discriminants(coordinates, unit(coordinates @ directions))
+        return {"centre": centre, "projection": (projection @ directions).astype(np.float32)}
+
+    def _discriminants(self, coordinates: Array, current: Array) -> Array:
+        count, span = coordinates.shape
+        first, second = _mutual_neighbours(current, min(NEIGHBOURS, count // 16))
+        differences = coordinates[first] - coordinates[second]
+        values, vectors = _principal(differences.T @ differences, span)
+        shrinkage = (0.1 + span / count) * max(values.mean(), 1e-9)  # more where the sample is small
+        whitening = vectors / np.sqrt(values + shrinkage)
+        values, vectors = _principal(np.cov((coordinates @ whitening).T), self.dimensions)
+        return whitening @ (vectors * values**0.05)
+
+    def combine(self, profiles: Array, fitted: dict[str, Array]) -> Array:
+        coordinates = (profiles - fitted["centre"]) @ fitted["projection"]
+        combined = np.zeros((len(profiles), self.dimensions))
+        combined[:, : coordinates.shape[1]] = coordinates
+        if "spread" in fitted:
+            # Few prototypes span little. The distance from their span tells a stranger from a
+            # member, and a constant keeps distances from the centre through the normalising.
+            outside = profiles.mean(axis=1) - fitted["spread"] - np.vecdot(coordinates, coordinates)
+            radius = np.sqrt(fitted["spread"]) if coordinates.size else 1.0
+            combined[:, -2] = np.hypot(np.sqrt(outside.clip(0)), radius / 100)
+            combined[:, -1] = radius
+        return unit(combined)
+
+
+def join(profiles: Sequence[Array], weights: Sequence[float]) -> Array:
+    """Combined profiles side by side. Unit vectors stay unit vectors."""
+    scales = np.array(weights) / np.linalg.norm(weights)
+    return np.hstack([part * scale for part, scale in zip(profiles, scales, strict=True)], dtype=np.float32)
+
+
+def unit(vectors: Array) -> Array:
+    return vectors / np.maximum(np.sqrt(np.vecdot(vectors, vectors)), 1e-30)[..., None]
+
+
+def _principal(symmetric: Array, count: int) -> tuple[Array, Array]:
+    values, vectors = np.linalg.eigh(symmetric)
+    return values[::-1][:count].clip(0), vectors[:, ::-1][:, :count]
+
+
+def _mutual_neighbours(vectors: Array, count: int) -> tuple[Array, Array]:
+    """Pairs of rows. Copies are passed over, since they show nothing of how a class varies."""
+    similarities = (single := vectors.astype(np.float32)) @ single.T
+    similarities[similarities > 0.9999] = -2
+    nearest = np.argpartition(similarities, -count, axis=1)[:, -count:]
+    first, second = np.repeat(np.arange(len(vectors)), count), nearest.ravel()
+    mutual = (nearest[second] == first[:, None]).any(axis=1)
+    return first[mutual], second[mutual]
