@@ -60,4 +60,6 @@ class UnavailableError(CloudIndexError):
 
     @classmethod
     def extra(cls, name: str, feature: str) -> "UnavailableError":
-        return cls(f"{feature} needs the '{name}' extra: run pip install \".[{name}]\" in cloudindex's source")
+        return cls(
+            f"{feature} needs the '{name}' extra: run pip install \".[{name}]\" in cloudindex's source"
+        )

@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -38,3 +39,48 @@ def jpeg(image: Image.Image, quality: int) -> bytes:
 def half_size_copy(file: Path) -> bytes:
     with Image.open(file) as image:
         return jpeg(image.resize((image.width // 2, image.height // 2), Image.Resampling.LANCZOS), 70)
+
+
+def random_crop(
+    image: Image.Image, share: tuple[float, float], random: np.random.Generator
+) -> tuple[int, ...]:
+    """A box with these shares of the width and height, anywhere."""
+    extent = np.multiply(share, image.size)
+    corner = random.uniform(0, np.subtract(image.size, extent))
+    return tuple(np.rint([*corner, *(corner + extent)]).astype(int).tolist())
+
+
+def write_photos(folder: Path, count: int, pixels: int | None = None) -> Path:
+    """Cuts of the camera photos, scaled to this many pixels, or else nearly whole."""
+    folder.mkdir(parents=True)
+    photos, random = (
+        [Image.open(file).convert("RGB") for file in files_of("camera")],
+        np.random.default_rng(0),
+    )
+    for number in range(count):
+        photo, share = photos[number % len(photos)], random.uniform(0.4, 1) if pixels else 0.98
+        cut = photo.crop(random_crop(photo, (share, share), random))
+        zoom = (pixels / (cut.width * cut.height)) ** 0.5 if pixels else 1
+        cut.resize((round(cut.width * zoom), round(cut.height * zoom)), reducing_gap=2).save(
+            folder / f"{number}.jpg", quality=90
+        )
+    return folder
+
+
+def patches(count: int, seed: int = 0) -> Iterator[Array]:
+    """Square cuts of every size from the pictures of all five sets, half of them mirrored."""
+    pictures = [np.asarray(Image.open(file).convert("RGB")) for name in SETS for file in files_of(name)]
+    shares = np.cumsum([picture.shape[0] * picture.shape[1] for picture in pictures])
+    random = np.random.default_rng(seed)
+    for _ in range(count):
+        picture = pictures[shares.searchsorted(random.integers(shares[-1]))]
+        side = round(min(picture.shape[:2]) * random.uniform(0.25, 0.8))
+        top, left = (random.integers(length - side + 1) for length in picture.shape[:2])
+        yield picture[top : top + side, left : left + side][:, :: random.choice((1, -1))]
+
+
+def write_tiny_files(folder: Path, count: int, seed: int = 0) -> Path:
+    for number, patch in enumerate(patches(count, seed)):
+        (parent := folder / f"{number // 500:04}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(patch).save(parent / f"{number}.jpg", quality=85)
+    return folder

@@ -23,7 +23,9 @@ def scores_without_each(clouds: Array, labels: Array) -> Array:
     for mean, covariance in zip(means, covariances, strict=True):
         inverses = np.linalg.inv((covariances + covariance) / 2)
         solved = np.einsum("nij,nj->ni", inverses, means - mean)
-        distances.append(np.vecdot(solved, means - mean)[:, None] - solved**2 / np.einsum("nii->ni", inverses))
+        distances.append(
+            np.vecdot(solved, means - mean)[:, None] - solved**2 / np.einsum("nii->ni", inverses)
+        )
     without = np.moveaxis(np.array(distances), 2, 0)
     return np.array([precision(relevance(each, labels, labels), PER_CLASS) for each in without])
 
@@ -33,7 +35,9 @@ def main() -> None:
     for name in ("outex13", "steel"):
         files = files_of(name)
         labels = labels_of(files)
-        chosen = np.concatenate([np.flatnonzero(labels == each)[::2][:PER_CLASS] for each in np.unique(labels)])
+        chosen = np.concatenate(
+            [np.flatnonzero(labels == each)[::2][:PER_CLASS] for each in np.unique(labels)]
+        )
         clouds = [gabor_cloud(decode(files[each], AREA).pixels, BANK).points for each in chosen]
         sets.append((np.array(clouds, dtype=np.float64), labels[chosen]))
     kept = list(range(len(BANK)))

@@ -46,6 +46,6 @@ def _wavelet_magnitudes(grey: Array) -> list[Array]:
         smooth = np.zeros(2**level + 1)
         smooth[[0, -1]] = 0.5
         detail = smooth * np.linspace(1, -1, len(smooth))
-        grey, *details = (cv2.sepFilter2D(grey, -1, *pair) for pair in product((smooth, detail), repeat=2))
+        grey, *details = (cv2.sepFilter2D(grey, -1, x, y) for x, y in product((smooth, detail), repeat=2))
         magnitudes.append(np.sqrt(np.square(details).sum(axis=0)))
     return magnitudes

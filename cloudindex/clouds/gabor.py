@@ -27,7 +27,18 @@ class Gabor(NamedTuple):
 BANK = tuple(Gabor(*each) for each in product((1.0, 2.0, 4.0), (0.05, 0.1, 0.2, 0.4), (0, 45, 90, 135)))
 
 # What `python -m tools.gabor_selection` keeps of the bank.
-SELECTED = BANK[:10]
+SELECTED = (
+    Gabor(sigma=2.0, frequency=0.2, degrees=0),
+    Gabor(sigma=2.0, frequency=0.4, degrees=0),
+    Gabor(sigma=4.0, frequency=0.1, degrees=0),
+    Gabor(sigma=4.0, frequency=0.1, degrees=90),
+    Gabor(sigma=4.0, frequency=0.2, degrees=0),
+    Gabor(sigma=4.0, frequency=0.2, degrees=45),
+    Gabor(sigma=4.0, frequency=0.2, degrees=90),
+    Gabor(sigma=4.0, frequency=0.2, degrees=135),
+    Gabor(sigma=4.0, frequency=0.4, degrees=0),
+    Gabor(sigma=4.0, frequency=0.4, degrees=90),
+)
 
 
 def gabor_cloud(pixels: Pixels, filters: Sequence[Gabor] = SELECTED) -> Cloud:
@@ -51,8 +62,12 @@ def gabor_magnitudes(grey: Array, filters: Sequence[Gabor]) -> list[Array]:
     magnitudes = []
     for each in filters:
         gains = np.outer(*_frequency_response(each, rows, columns))
-        response = cv2.idft((spectrum.view(np.complex64)[..., 0] * gains).view(np.float32).reshape(spectrum.shape))
-        magnitudes.append(np.abs(response.view(np.complex64)[margin : margin + height, margin : margin + width, 0]))
+        response = cv2.idft(
+            (spectrum.view(np.complex64)[..., 0] * gains).view(np.float32).reshape(spectrum.shape)
+        )
+        magnitudes.append(
+            np.abs(response.view(np.complex64)[margin : margin + height, margin : margin + width, 0])
+        )
     return magnitudes
 
 

@@ -24,13 +24,14 @@ NOISE = np.array([0.7] * len(DERIVATIVES) + [0.4] * 2, np.float32)[:, None]
 ENERGIES = len(NOISE)
 
 
-def texture_cloud(pixels: Pixels) -> Cloud:
+def texture_cloud(pixels: Pixels, scale: float = 1.0) -> Cloud:
     """One point of 36 features for each 4x4 cell of the picture at its working size.
 
     A point holds the cell's colour and, on each level of a pyramid, the log mean magnitudes of
     8 derivatives of lightness and of the 2 band-passed colours, and the signed band-passed lightness.
+    A `scale` below 1 sees the picture as a part, that wide and high, of a larger one.
     """
-    width, height = working_size(pixels.shape[1], pixels.shape[0], AREA, CELL)
+    width, height = working_size(pixels.shape[1], pixels.shape[0], AREA * scale**2, CELL)
     rows, columns = height // CELL, width // CELL
     level: Array = cv2.transform(resample(pixels, width, height).astype(np.float32), OPPONENTS)
     features = np.empty((3 + LEVELS * (ENERGIES + 1), rows * columns), np.float32)

@@ -15,6 +15,7 @@ import numpy as np
 from PIL import Image
 
 from cloudindex.arrays import Array, Pixels
+from cloudindex.checks import check_integer
 from cloudindex.errors import ArgumentError, ImageError
 from cloudindex.images.colour import from_array, plain_mode, to_srgb
 from cloudindex.images.formats import check_size, is_plain_tiff, open_header
@@ -50,15 +51,24 @@ class Picture:
 
 def decode(image: ImageLike, area: float) -> Picture:
     """Reduce by whole factors while at least `area` pixels are left."""
-    with _as_image_errors():
+    with as_image_errors():
         if isinstance(image, np.ndarray):
             image = from_array(image)
         if isinstance(image, Image.Image):
             check_size(*image.size)
             image.load()
             return _finish(image, image.size, area)
-    with open_bytes(image) as file, _as_image_errors():
+    with open_bytes(image) as file, as_image_errors():
         return _decode_file(file, area)
+
+
+def thumbnail(image: ImageLike, side: int = 256) -> Image.Image:
+    """The picture as an index sees it, within a square. `info["size"]` is the upright original's."""
+    picture = decode(image, check_integer("side", side, 1) ** 2)
+    small = Image.fromarray(picture.pixels)
+    small.thumbnail((side, side), Image.Resampling.LANCZOS)
+    small.info["size"] = picture.size
+    return small
 
 
 @contextmanager
@@ -67,7 +77,7 @@ def open_bytes(image: Any) -> Iterator[IO[bytes]]:
     if isinstance(image, bytes | bytearray | memoryview):
         yield io.BytesIO(image)
     elif isinstance(image, str | os.PathLike):
-        with _as_image_errors():
+        with as_image_errors():
             path = os.path.expanduser(image)
             if not stat.S_ISREG(os.stat(path).st_mode):  # Opening a pipe would wait for ever.
                 raise ImageError("not a regular file")
@@ -75,10 +85,12 @@ def open_bytes(image: Any) -> Iterator[IO[bytes]]:
         with file:
             yield file
     elif hasattr(image, "read") and not isinstance(image, io.TextIOBase):
-        with _as_image_errors():
+        with as_image_errors():
             if getattr(image, "seekable", bool)():
                 image.seek(0)
-                image = image if isinstance(image, io.BufferedReader | io.BytesIO) else io.BytesIO(image.read())
+                image = (
+                    image if isinstance(image, io.BufferedReader | io.BytesIO) else io.BytesIO(image.read())
+                )
             else:
                 image = io.BytesIO(image.read())
         yield image
@@ -90,7 +102,7 @@ def open_bytes(image: Any) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def _as_image_errors() -> Iterator[None]:
+def as_image_errors() -> Iterator[None]:
     try:
         yield
     except ImageError:
@@ -163,8 +175,8 @@ def _finish(image: Image.Image, size: tuple[int, int], area: float) -> Picture:
     icc_profile = image.info.get("icc_profile")
     image = plain_mode(image)
     width, height = working_size(*size, area)
-    factors = max(image.width // width, 1), max(image.height // height, 1)
-    image = to_srgb(image.reduce(factors) if max(factors) > 1 else image, icc_profile)
+    factor = min(image.width // width, image.height // height)
+    image = to_srgb(image.reduce(factor) if factor > 1 else image, icc_profile)
     if orientation in _UPRIGHTING:
         image = image.transpose(_UPRIGHTING[orientation])
         size = size[::-1] if orientation >= 5 else size

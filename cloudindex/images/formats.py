@@ -20,8 +20,24 @@ _PLUGINS = ("Jpeg", "Png", "WebP", "Tiff", "Bmp", "Gif", "Ppm", "Avif")
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 
 
+class _NotAnImage(ImageError):
+    pass
+
+
 def has_image_suffix(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
+
+
+def passes_for_image(path: str) -> bool:
+    """By its suffix or else its header. One that is too large, or needs an extra, still passes."""
+    if has_image_suffix(path):
+        return True
+    try:
+        with open(path, "rb") as file:
+            open_header(file)
+    except Exception as error:
+        return isinstance(error, ImageError) and not isinstance(error, _NotAnImage)
+    return True
 
 
 def open_header(file: IO[bytes]) -> Image.Image:
@@ -31,7 +47,7 @@ def open_header(file: IO[bytes]) -> Image.Image:
     """
     prefix = file.read(16)
     if not prefix:
-        raise ImageError("the file is empty")
+        raise _NotAnImage("the file is empty")
     is_heif = prefix[4:8] == b"ftyp" and prefix[8:12] in _HEIF_BRANDS
     for plugin in _PLUGINS:
         factory, accepts = Image.OPEN[_load_plugin(plugin)]
@@ -45,7 +61,7 @@ def open_header(file: IO[bytes]) -> Image.Image:
     if is_heif:
         file.seek(0)
         return _within_limit(_open_heif(file))
-    raise ImageError("not a JPEG, PNG, WebP, AVIF, TIFF, BMP, GIF, PPM or HEIC image")
+    raise _NotAnImage("not a JPEG, PNG, WebP, AVIF, TIFF, BMP, GIF, PPM or HEIC image")
 
 
 def is_plain_tiff(file: IO[bytes]) -> bool:

@@ -30,11 +30,17 @@ class Listing:
     drives: list[str] = field(default_factory=list)  # links and mount points, which may be unplugged
 
 
+def stamp_of(status: os.stat_result) -> Stamp:
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 def settled_stamp(status: os.stat_result) -> Stamp:
-    """The stamp of a file about to be read, spoilt if a write in this clock tick would go unseen."""
-    tick = 2_000_000_000 if status.st_ctime_ns % 10_000_000 == 0 else 20_000_000
-    recent = abs(time.time_ns() - status.st_ctime_ns) < tick
-    return status.st_size, status.st_mtime_ns, 0 if recent else status.st_ctime_ns
+    """The stamp of a file about to be read. A second write in the same tick of the file system's
+    clock would not change it, so this waits for that tick to pass."""
+    tick = 2.0 if status.st_ctime_ns % 10_000_000 == 0 else 0.012
+    if -tick < (age := time.time() - status.st_ctime) < tick:
+        time.sleep(tick - age)
+    return stamp_of(status)
 
 
 def walk(root: str, exclude: Sequence[str] = (), marker: str = "") -> Listing:
@@ -76,7 +82,7 @@ class _Walker:
             try:
                 found = entry.stat(follow_symlinks=False)
                 if stat.S_ISREG(found.st_mode):
-                    files[path] = (found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+                    files[path] = stamp_of(found)
                 elif stat.S_ISLNK(found.st_mode):
                     heapq.heappush(self.links, (not os.path.isdir(entry), path, entry.path))
                 elif stat.S_ISDIR(found.st_mode) and entry.path not in self.seen:
@@ -99,7 +105,7 @@ class _Walker:
                 self.visit(target, path + "/", found)
             elif stat.S_ISREG(found.st_mode) and not self.is_listed(target):
                 self.seen.add(target)
-                self.listing.files[path] = (found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+                self.listing.files[path] = stamp_of(found)
         except PermissionError as error:
             self.listing.unreadable[path + "/"] = str(error.strerror)
         except OSError:

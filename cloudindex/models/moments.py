@@ -18,7 +18,9 @@ def _layout(features: int) -> np.dtype:
     """The correlations are kept as their Cholesky factor: it lies in [-1, 1], and rounding it
     can't make the covariance indefinite."""
     triangle = features * (features + 1) // 2
-    return np.dtype([("mean", "<f4", (features,)), ("std", "<f4", (features,)), ("factor", "<i2", (triangle,))])
+    return np.dtype(
+        [("mean", "<f4", (features,)), ("std", "<f4", (features,)), ("factor", "<i2", (triangle,))]
+    )
 
 
 @cache
@@ -50,9 +52,8 @@ def unpack_moments(descriptions: Batch) -> tuple[Array, Array]:
     packed = np.ascontiguousarray(descriptions)
     features = (math.isqrt(81 + 4 * packed.shape[1]) - 9) // 2  # A record takes d * d + 9 * d bytes.
     fields = packed.view(_layout(features))[:, 0]
-    factors = np.zeros((len(fields), features * features))
-    factors[:, lower_triangle(features)] = fields["factor"]
-    factors = factors.reshape(-1, features, features)
+    factors = np.zeros((len(fields), features, features))
+    factors.reshape(len(fields), -1)[:, lower_triangle(features)] = fields["factor"]
     factors *= fields["std"][:, :, None].astype(np.float64) / _UNIT
     return fields["mean"].astype(np.float64), factors
 

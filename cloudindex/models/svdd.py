@@ -88,13 +88,17 @@ class Boundaries:
         for first in range(0, len(sizes), _GROUP):
             members = sizes[first : first + _GROUP]
             span = slice(edges[first], edges[first + len(members)])
-            self.groups.append((span, np.repeat(np.eye(len(members), dtype=np.float32), members, 1) * shares[span]))
+            self.groups.append(
+                (span, np.repeat(np.eye(len(members), dtype=np.float32), members, 1) * shares[span])
+            )
 
     def closeness(self, points: Array) -> Array:
         """Kernel sums over their values at the boundary, (boundaries, points): above 1 is inside."""
         centre = points.mean(axis=0)  # Near the origin, the expanded squares don't cancel.
         points, vectors = points - centre, self.vectors - centre
-        left = np.column_stack([2 * vectors, -np.vecdot(vectors, vectors), -np.ones(len(vectors), np.float32)])
+        left = np.column_stack(
+            [2 * vectors, -np.vecdot(vectors, vectors), -np.ones(len(vectors), np.float32)]
+        )
         left *= self.gains[:, None]
         right = np.vstack([points.T, np.ones(len(points), np.float32), np.vecdot(points, points)])
         sums = []

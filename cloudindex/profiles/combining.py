@@ -90,7 +90,7 @@ class NeighbourWhitening:
 
 def join(profiles: Sequence[Array], weights: Sequence[float]) -> Array:
     """Combined profiles side by side. Unit vectors stay unit vectors."""
-    scales = np.array(weights) / np.linalg.norm(weights)
+    scales = unit(np.array(weights))
     return np.hstack([part * scale for part, scale in zip(profiles, scales, strict=True)], dtype=np.float32)
 
 

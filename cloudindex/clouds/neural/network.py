@@ -61,7 +61,9 @@ def _checked(source: Path) -> Path:
         with source.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
-        raise UnavailableError(f"can't read {source} ({error.strerror}): fetch it from {REPOSITORY}") from None
+        raise UnavailableError(
+            f"can't read {source} ({error.strerror}): fetch it from {REPOSITORY}"
+        ) from None
     if digest != WEIGHTS_SHA256:
         raise VersionError(
             f"{source} holds other weights (SHA-256 {digest[:12]}) than the index needs "

@@ -1,0 +1,5 @@
+import sys
+
+from cloudindex.cli import main
+
+sys.exit(main())

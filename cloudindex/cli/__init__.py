@@ -1,0 +1,36 @@
+"""The `cloudindex` command. Results go to stdout, and progress and errors to stderr."""
+
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from cloudindex.cli.arguments import parser
+from cloudindex.cli.output import say
+from cloudindex.errors import CloudIndexError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    # Before numpy and OpenCV load. The work is spread by image, and their own threads only get in the way.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    warnings.filterwarnings("ignore", module="PIL")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    options = parser().parse_args(argv)
+    try:
+        status = options.run(options)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush fails again
+        return 141
+    except (CloudIndexError, OSError) as error:
+        say(f"cloudindex: {error}")
+        return 1
+    except KeyboardInterrupt:
+        say("cloudindex: interrupted; what was committed is kept")
+        return 130
+    return status or 0

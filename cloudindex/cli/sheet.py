@@ -1,0 +1,88 @@
+"""A contact sheet of queries and their hits."""
+
+import math
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from PIL import Image, ImageDraw, ImageFont
+
+import cloudindex
+from cloudindex import ArgumentError, Hit, ImageError, Index
+from cloudindex.cli.output import printable
+
+SIDE, GAP, CAPTION, COLUMNS = 180, 10, 34, 6
+MAX_TILES = 2000
+PAPER, INK, ACCENT = "#f6f6f3", "#222222", "#e8590c"
+
+
+def save_sheet(
+    path: str,
+    index: Index,
+    queries: list[dict[str, Any]],
+    pages: list[list[Hit]],
+    box: Sequence[float] | None,
+    why: bool,
+) -> None:
+    if os.path.splitext(path)[1].lower() not in (".png", ".jpg", ".jpeg", ".webp"):
+        raise ArgumentError(f"a sheet's name ends in .png, .jpg or .webp; got {path}")
+    if sum(map(len, pages)) > MAX_TILES:
+        raise ArgumentError(f"a sheet holds up to {MAX_TILES} hits: lower -k")
+    shown = [each["image"] for each in queries if isinstance(each.get("image"), str)]
+    shown += [hit.path for hits in pages for hit in hits if hit.path and hit.path.exists()]
+    if os.path.exists(path) and any(os.path.samefile(path, each) for each in shown):
+        raise ArgumentError(f"the sheet would overwrite {path}, which is one of its pictures")
+    tiles: list[Image.Image | None] = []
+    for query, hits in zip(queries, pages, strict=True):
+        tiles += [None] * (-len(tiles) % COLUMNS)
+        if "image" in query:
+            own = cloudindex.thumbnail(query["image"], SIDE)
+            tiles.append(_tile(own, own.info["size"], box, "query", ""))
+        elif query:
+            tiles.append(
+                _tile(_picture(index, query["id"]), index[query["id"]].size, box, "query", query["id"])
+            )
+        for rank, hit in enumerate(hits, 1):
+            picture = _picture(index, hit.id, query | {"box": box} if why and query else None)
+            tiles.append(
+                _tile(picture, index[hit.id].size, hit.box, f"{rank}.  score {hit.score:.3f}", hit.id)
+            )
+    width, height = SIDE + GAP, SIDE + CAPTION + GAP
+    sheet = Image.new("RGB", (COLUMNS * width + GAP, math.ceil(len(tiles) / COLUMNS) * height + GAP), PAPER)
+    for place, tile in enumerate(tiles):
+        if tile:
+            sheet.paste(tile, (GAP + place % COLUMNS * width, GAP + place // COLUMNS * height))
+    sheet.save(path)
+
+
+def _picture(index: Index, id: str, query: dict[str, Any] | None = None) -> Image.Image | None:
+    try:
+        return index.explain(id, **query).overlay() if query else index.thumbnail(id, SIDE)
+    except ImageError:
+        return None
+
+
+def _tile(
+    picture: Image.Image | None,
+    size: tuple[int, int] | None,
+    box: Sequence[float] | None,
+    title: str,
+    id: str,
+) -> Image.Image:
+    tile, font = Image.new("RGB", (SIDE, SIDE + CAPTION), PAPER), ImageFont.load_default(12)
+    draw = ImageDraw.Draw(tile)
+    if picture:
+        scale = SIDE / max(picture.size)
+        picture = picture.resize((math.ceil(picture.width * scale), math.ceil(picture.height * scale)))
+        if box and size and tuple(box) != (0, 0, *size):
+            ImageDraw.Draw(picture).rectangle(
+                [edge * SIDE / max(size) for edge in box], outline=ACCENT, width=2
+            )
+        tile.paste(picture, (0, SIDE - picture.height))
+    else:
+        draw.rectangle((0, 0, SIDE - 1, SIDE - 1), outline="#bbbbbb")
+        draw.text((SIDE / 2, SIDE / 2), "no picture to show", INK, font, anchor="mm")
+    name = printable(id)
+    draw.text((0, SIDE + 3), title, ACCENT if title == "query" else INK, font)
+    draw.text((0, SIDE + 18), name if len(name) <= 28 else "..." + name[-25:], INK, font)
+    return tile

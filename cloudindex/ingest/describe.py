@@ -1,0 +1,141 @@
+"""One image to the records that the store keeps. This is the work that executors spread."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import IO, Any, NamedTuple, TypeAlias
+
+import cv2
+import numpy as np
+import xxhash
+from PIL import Image
+
+from cloudindex.arrays import Pixels
+from cloudindex.clouds.cloud import Cloud
+from cloudindex.clouds.windows import window_points
+from cloudindex.errors import ArgumentError, CloudIndexError, ImageError
+from cloudindex.images.decode import ImageLike, Picture, as_image_errors, decode, open_bytes
+from cloudindex.images.formats import passes_for_image
+from cloudindex.images.resample import resample, working_size
+from cloudindex.images.signature import signature
+from cloudindex.images.walk import Stamp, settled_stamp
+from cloudindex.presets import Pipeline
+from cloudindex.store.records import Description, Windows
+
+Source: TypeAlias = ImageLike | Cloud
+
+PREVIEW_AREA = 128 * 128
+
+
+class File(NamedTuple):
+    """A file that `sync` came across, which may be anything."""
+
+    path: str
+
+
+@dataclass(frozen=True, eq=False)
+class Described:
+    description: Description
+    windows: Windows | None
+    features: list[int]  # of each channel's cloud
+    size: tuple[int, int] | None
+    digest: bytes
+    date: str | None = None
+    stamp: Stamp | None = None
+
+
+@dataclass(frozen=True)
+class Refused:
+    error: CloudIndexError | None  # None for a file that is plainly not an image
+    stamp: Stamp | None = None
+
+
+def describe(pipeline: Pipeline, source: Source | File) -> Described | Refused:
+    stamp = None
+    try:
+        if isinstance(source, Cloud):
+            return _described(pipeline, clouds_of(pipeline, source), None, _digest_of_array(source.points))
+        if isinstance(source, np.ndarray | Image.Image):
+            picture = decode(source, pipeline.area)
+            return _described(
+                pipeline, clouds_of(pipeline, picture.pixels), picture, _digest_of_array(source)
+            )
+        with open_bytes(source.path if isinstance(source, File) else source) as file:
+            if isinstance(source, File):
+                # The stamp and the digest come before the pixels, so that a write between them shows.
+                stamp = settled_stamp(os.fstat(file.fileno()))
+                if not passes_for_image(source.path):
+                    return Refused(None, stamp)
+            digest = digest_of(file)
+            picture = decode(file, pipeline.area)
+        return _described(pipeline, clouds_of(pipeline, picture.pixels), picture, digest, stamp)
+    except (ImageError, ArgumentError) as error:
+        return Refused(error.with_traceback(None), None if getattr(error, "transient", True) else stamp)
+
+
+def clouds_of(pipeline: Pipeline, source: Pixels | Cloud) -> list[Cloud]:
+    if isinstance(source, Cloud):
+        if len(pipeline.channels) > 1:
+            raise ArgumentError(
+                f"the {pipeline.recipe.preset} preset takes two clouds from an image, so not a Cloud"
+            )
+        return [source]
+    clouds = (channel.extractor(source) for channel in pipeline.channels)
+    return [cloud if isinstance(cloud, Cloud) else Cloud(cloud) for cloud in clouds]
+
+
+def description_of(pipeline: Pipeline, clouds: list[Cloud], pixels: Pixels | None) -> Description:
+    models = [
+        channel.model.describe(cloud.points) for channel, cloud in zip(pipeline.channels, clouds, strict=True)
+    ]
+    return Description(models, None if pixels is None else signature(pixels))
+
+
+def check_features(found: list[int], held: list[int]) -> None:
+    if held and found != held:
+        raise ArgumentError(f"this index holds clouds of {held[0]} features, and this one has {found[0]}")
+
+
+def digest_of(file: IO[bytes]) -> bytes:
+    digest = xxhash.xxh3_128()
+    with as_image_errors():
+        file.seek(0)
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.digest()
+
+
+def _digest_of_array(values: Any) -> bytes:
+    palette = values.getpalette() if isinstance(values, Image.Image) else None
+    array: Any = np.ascontiguousarray(values)
+    return xxhash.xxh3_128_digest(
+        array, xxhash.xxh3_64_intdigest(repr((array.shape, array.dtype, palette)).encode())
+    )
+
+
+def _described(
+    pipeline: Pipeline,
+    clouds: list[Cloud],
+    picture: Picture | None,
+    digest: bytes,
+    stamp: Stamp | None = None,
+) -> Described:
+    pixels, size, date = (picture.pixels, picture.size, picture.taken) if picture else (None, None, None)
+    windows = None
+    if pipeline.recipe.regions:
+        model = pipeline.channels[pipeline.regional].model
+        models = [model.describe(points) for points in window_points(clouds[pipeline.regional])]
+        windows = Windows(np.array(models), b"" if pixels is None else _preview(pixels))
+    if stamp and not date:
+        with suppress(OverflowError, OSError, ValueError):
+            date = datetime.fromtimestamp(stamp[1] // 10**9).isoformat()
+    features = [cloud.points.shape[1] for cloud in clouds]
+    return Described(description_of(pipeline, clouds, pixels), windows, features, size, digest, date, stamp)
+
+
+def _preview(pixels: Pixels) -> bytes:
+    small = resample(pixels, *working_size(pixels.shape[1], pixels.shape[0], PREVIEW_AREA))
+    return cv2.imencode(".jpg", cv2.cvtColor(small, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 90])[
+        1
+    ].tobytes()

@@ -1,0 +1,39 @@
+"""Prototypes chosen with the caller's labels."""
+
+from collections.abc import Hashable, Mapping
+from typing import get_args
+
+import numpy as np
+
+from cloudindex.checks import check_choice, check_integer
+from cloudindex.errors import ArgumentError
+from cloudindex.profiles.selection import Selection, selection_order
+from cloudindex.search.commit import Commits, metric_of
+from cloudindex.search.ranking import dissimilarities
+from cloudindex.store.view import View
+
+MAX_CANDIDATES = 600  # Systematic selection is cubic in them, so a larger set of labels is sampled.
+
+
+def select(
+    commits: Commits, labels: Mapping[str, Hashable], count: int, method: Selection, subsets: int, view: View
+) -> list[str]:
+    count, subsets = check_integer("count", count, 2), check_integer("subsets", subsets, 1)
+    check_choice("method", method, get_args(Selection))
+    if not isinstance(labels, Mapping):
+        raise ArgumentError(f"labels must be a dict from id to class; got {type(labels).__name__}")
+    rows = {id: view.row(id) for id in labels}
+    ids = sorted(rows, key=view.id_hash)[:MAX_CANDIDATES]
+    codes: dict[Hashable, int] = {}
+    classes = np.array([codes.setdefault(labels[id], len(codes)) for id in ids])
+    if len(codes) < 2 or count > len(ids):
+        raise ArgumentError(
+            f"selection needs 2 or more classes, and a count within the {len(ids)} candidates; "
+            f"got {len(codes)} and {count}"
+        )
+    candidates = np.array([rows[id] for id in ids])
+    models = [view.description(row).models for row in candidates.tolist()]
+    profiles = np.hstack(list(dissimilarities(view, commits.fit(view), models, candidates)))
+    cosine = metric_of(commits.pipeline.preset.method) == "cosine"
+    order = selection_order(profiles, classes, method, cosine, subsets, view.state.recipe["seed"], keep=count)
+    return [ids[at] for at in order[:count]]

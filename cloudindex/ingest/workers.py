@@ -1,0 +1,136 @@
+"""Describing many images on an executor, in order and in bounded memory."""
+
+import copy
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack, nullcontext
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from cloudindex.checks import check_integer
+from cloudindex.clouds.cloud import Cloud
+from cloudindex.errors import ArgumentError, ImageError
+from cloudindex.images.decode import as_image_errors, open_bytes
+from cloudindex.images.formats import check_size
+from cloudindex.ingest.describe import Described, File, Refused, Source, describe
+from cloudindex.presets import Pipeline
+from cloudindex.threads import cores, serial_blas
+
+MAX_BATCH, MAX_BATCH_BYTES = 64, 16 << 20
+BATCH_SECONDS = 0.1
+
+Progress = Callable[[int, int | None], object]  # images done, and of how many if that is known
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    id: str
+    source: Source | File | Refused
+    metadata: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Workers:
+    executor: Executor | None = None
+    count: int | None = None  # threads of our own, or how many tasks the executor can run at once
+    progress: Progress | None = None
+
+    def __post_init__(self) -> None:
+        if self.count is not None:
+            check_integer("workers", self.count, 1)
+        if self.executor is not None and not hasattr(self.executor, "submit"):
+            raise ArgumentError(
+                f"executor must be a concurrent.futures.Executor; got {type(self.executor).__name__}"
+            )
+
+
+def describe_all(
+    pipeline: Pipeline, jobs: Iterable[Job], given: Workers
+) -> Generator[list[tuple[Job, Described | Refused]], None, None]:
+    """Batches of results. Threads are the default: decoding releases the GIL, and they need no
+    `__main__` guard."""
+    executor, workers, pace = given.executor, given.count or cores(), _Pace()
+    batches = _batches(jobs, pace)
+    first = list(islice(batches, 2))
+    if len(first) < 2 and executor is None:
+        yield from (list(zip(batch, _work(pipeline, batch)[0], strict=True)) for batch in first)
+        return
+    flying: deque[tuple[list[Job], Future[Any]]] = deque()
+
+    def land() -> list[tuple[Job, Described | Refused]]:
+        batch, future = flying.popleft()
+        results, seconds = future.result()
+        pace.size = max(
+            1, min(int(BATCH_SECONDS * len(batch) / max(seconds, 1e-6)), 2 * pace.size, MAX_BATCH)
+        )
+        return list(zip(batch, results, strict=True))
+
+    with ExitStack() as stack:
+        stack.enter_context(serial_blas())
+        pool = executor or stack.enter_context(ThreadPoolExecutor(workers))
+        stack.callback(lambda: [future.cancel() for _, future in flying])
+        for batch in chain(first, batches):
+            flying.append((batch, pool.submit(_work, pipeline, batch)))
+            while flying and (len(flying) >= 3 * workers or flying[0][1].done()):
+                yield land()
+        while flying:
+            yield land()
+
+
+@dataclass
+class _Pace:
+    """The batch size, which follows how long images take, so that commits and Ctrl-C stay prompt."""
+
+    size: int = 1
+
+
+def _work(pipeline: Pipeline, batch: list[Job]) -> tuple[list[Described | Refused], float]:
+    start = time.perf_counter()
+    with serial_blas() if len(batch) > 1 else nullcontext():
+        results = [
+            job.source if isinstance(job.source, Refused) else describe(pipeline, job.source) for job in batch
+        ]
+    return results, time.perf_counter() - start
+
+
+def _batches(jobs: Iterable[Job], pace: _Pace) -> Iterator[list[Job]]:
+    batch: list[Job] = []
+    held = 0
+    for job in jobs:
+        source, size = _detached(job.source)
+        batch.append(job if source is job.source else replace(job, source=source))
+        held += size
+        if len(batch) >= pace.size or held >= MAX_BATCH_BYTES:
+            yield batch
+            batch, held = [], 0
+    if batch:
+        yield batch
+
+
+def _detached(source: Any) -> tuple[Any, int]:
+    """A copy, and its size: the caller may reuse a buffer or close a file once it has yielded it."""
+    try:
+        if isinstance(source, File):
+            return source, 0
+        if isinstance(source, str | os.PathLike):
+            return os.path.abspath(os.path.expanduser(source)), 0
+        if isinstance(source, Cloud):
+            return copy.deepcopy(source), source.points.nbytes
+        if isinstance(source, np.ndarray):
+            return source.copy(), source.nbytes
+        if isinstance(source, Image.Image):
+            check_size(*source.size)
+            with as_image_errors():
+                return source.copy(), 4 * source.width * source.height
+        with open_bytes(source) as file, as_image_errors():
+            content = file.read()
+        return content, len(content)
+    except (ImageError, ArgumentError) as error:
+        return Refused(error), 0

@@ -1,0 +1,118 @@
+"""Groups of exact and near copies, found from thumbnails that no fit changes."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from cloudindex.arrays import Array
+from cloudindex.images.signature import LAYOUT, SIDE, copy_distance, thumbnails
+from cloudindex.search import snapshot
+from cloudindex.store.records import ID_COLUMN
+from cloudindex.store.view import View
+from cloudindex.threads import map_chunks, parallel_faiss
+
+CANDIDATES = 6  # for each thumbnail. Larger groups join up through chains of them.
+_FREQUENCIES, _CHUNK = 6, 2048
+
+
+@dataclass(frozen=True)
+class DuplicateGroup:
+    """`copies` has a tuple for each distinct content, the largest picture first. Ids in one tuple are
+    exact copies. Those in different tuples are near copies: resized, recompressed or retagged."""
+
+    copies: tuple[tuple[str, ...], ...]
+
+    @property
+    def ids(self) -> list[str]:
+        return [id for identical in self.copies for id in identical]
+
+    @property
+    def kind(self) -> str:
+        return "exact" if len(self.copies) == 1 else "near"
+
+
+@dataclass(frozen=True)
+class Contents:
+    """An index's distinct contents."""
+
+    ids: list[list[str]]
+    areas: list[int]
+    signed: list[int]  # which of them have a signature
+    signatures: Array
+
+
+def contents(view: View) -> Contents:
+    ids: dict[bytes, list[str]] = defaultdict(list)
+    areas: list[int] = []
+    signed, signatures = [], bytearray()
+    for row in view.column(ID_COLUMN)[0].tolist():
+        entry = view.entry(row)
+        if entry.digest not in ids:
+            if signature := view.signature(row):
+                signed.append(len(areas))
+                signatures += signature
+            areas.append(math.prod(entry.size or (0,)))
+        ids[entry.digest].append(entry.id)
+    return Contents(list(ids.values()), areas, signed, np.frombuffer(signatures, LAYOUT))
+
+
+def duplicate_groups(held: Contents, threshold: float) -> list[DuplicateGroup]:
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    if not held.ids:
+        return []
+    pairs = np.array(held.signed, int)[_near_pairs(held.signatures, threshold)]
+    links = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(len(held.ids),) * 2)
+    components = connected_components(links, directed=False)[1]
+    sizes = np.bincount(components, [len(ids) for ids in held.ids])
+    members = defaultdict(list)
+    for at in np.flatnonzero(sizes[components] > 1):
+        members[components[at]].append((-held.areas[at], tuple(sorted(held.ids[at]))))
+    groups = [DuplicateGroup(tuple(ids for _, ids in sorted(each))) for each in members.values()]
+    return sorted(groups, key=lambda group: group.copies)
+
+
+def _near_pairs(signatures: Array, threshold: float) -> Array:
+    def vectors(places: Array | slice) -> Array:
+        return thumbnails(signatures[places].tobytes())
+
+    def confirmed(places: Array) -> list[Array]:
+        others = neighbours[places]
+        distances = copy_distance(
+            vectors(places)[:, None], vectors(others.ravel()).reshape(*others.shape, -1)
+        )
+        at, which = np.nonzero((distances < threshold) & (others >= 0))
+        return [np.column_stack([places[at], others[at, which]])]
+
+    if len(signatures) < 2 or not threshold:
+        return np.empty((0, 2), int)
+    places = np.arange(len(signatures))
+    neighbours = _neighbours(
+        np.vstack(map_chunks(lambda chunk: [_low_frequencies(vectors(chunk))], places, _CHUNK))
+    )
+    return np.vstack(map_chunks(confirmed, places, _CHUNK))
+
+
+def _low_frequencies(vectors: Array) -> Array:
+    """Copying changes these least, and distances between them bound those between thumbnails."""
+    basis = np.cos(np.pi / SIDE * np.outer(np.arange(_FREQUENCIES), np.arange(SIDE) + 0.5))
+    basis /= np.linalg.norm(basis, axis=1, keepdims=True)
+    grey, colour = np.split(vectors, [SIDE * SIDE], axis=1)
+    keys = np.hstack([grey @ np.kron(basis, basis).T, colour], dtype=np.float32)
+    keys[:, 0] -= 128  # Near the origin, faiss's expanded squares lose less.
+    return keys
+
+
+def _neighbours(keys: Array) -> Array:
+    import faiss
+
+    count, width = keys.shape
+    if count <= snapshot.EXACT_LIMIT:
+        return parallel_faiss(faiss.knn, keys, keys, min(CANDIDATES + 1, count))[1]
+    index = faiss.IndexIVFFlat(faiss.IndexFlatL2(width), width, snapshot.list_count(count))
+    snapshot.fill(index, keys)
+    index.nprobe = 4
+    return parallel_faiss(index.search, keys, CANDIDATES + 1)[1]

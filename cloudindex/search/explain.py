@@ -1,0 +1,49 @@
+"""Why an image matched: which of its points the query's model accepts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from cloudindex.arrays import Array, Pixels
+from cloudindex.clouds.cloud import grid_positions
+from cloudindex.errors import ArgumentError
+from cloudindex.images.resample import resample, working_size
+from cloudindex.profiles.fit import ChannelFit
+from cloudindex.search.query import Outside
+from cloudindex.threads import serial_faiss
+
+OVERLAY_AREA = 640 * 480
+_MAP_AREA = 48 * 48
+_SHADE = np.array([24, 28, 56], np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    acceptance: Array  # for each of the hit's points, from 0 to 1; the model accepts those above 0.5
+    positions: Array  # the points' x and y, as shares of the picture's width and height
+    map: Array  # the acceptance as a small raster over the picture
+    pixels: Pixels
+
+    def overlay(self) -> Image.Image:
+        """The hit, shaded where the query's model rejects it."""
+        height, width, _ = self.pixels.shape
+        shown = 0.2 + 0.8 * resample(self.map, width, height)[..., None]
+        return Image.fromarray((self.pixels * shown + _SHADE * (1 - shown)).astype(np.uint8))
+
+
+def explain(fit: ChannelFit, query: Outside, hit: Outside, pixels: Pixels) -> Explanation:
+    import faiss
+
+    cloud = hit.clouds[0]
+    if cloud.positions is None:
+        raise ArgumentError("an overlay needs the extractor to give positions: Cloud(points, positions)")
+    acceptance = fit.channel.model.acceptance(query.clouds[0].points, fit.scaling, cloud.points).astype(
+        np.float32
+    )
+    columns, rows = working_size(pixels.shape[1], pixels.shape[0], _MAP_AREA)
+    cells, points = (
+        np.array([columns, rows]) * each for each in (grid_positions(rows, columns), cloud.positions)
+    )
+    nearest = serial_faiss(faiss.knn, cells, points, 1)[1]
+    return Explanation(acceptance, cloud.positions, acceptance[nearest].reshape(rows, columns), pixels)

@@ -1,0 +1,93 @@
+"""Search by part of a picture: windows shortlist the images, and their previews confirm a source."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from cloudindex.arrays import Array, Pixels, Rows
+from cloudindex.clouds.windows import WHOLE_PICTURE, WINDOWS, Box
+from cloudindex.profiles.fit import Fit
+from cloudindex.search.locate import Match, sources
+from cloudindex.search.space import Shortlist, Space, distances_between
+from cloudindex.store.records import PARTS, WINDOWS_PER_IMAGE
+from cloudindex.store.view import View
+
+SCALES = (0.25, 0.33, 0.42, 0.52, 0.65, 0.85)  # at which the query is described
+CHECKED = 64  # images whose previews may be searched for the query
+PART_AREA = 0.8  # A query that covers less of its source than this is a part.
+PART_GAIN = 0.6  # So is one whose nearest windows are this much nearer than the nearest wholes.
+
+_BOXES = [WHOLE_PICTURE, *WINDOWS]
+
+
+@dataclass(frozen=True, eq=False)
+class PartQuery:
+    """A picture at each scale, in the channel that has windows."""
+
+    view: View
+    fit: Fit
+    channel: int
+    pixels: Pixels
+    profile: Array  # its profile as a whole picture
+
+    @cached_property
+    def scaled(self) -> Array:
+        fitted = self.fit.channels[self.channel]
+        assert fitted.channel.zoom
+        clouds = [fitted.channel.zoom(self.pixels, scale) for scale in SCALES]
+        return fitted.profiles([fitted.channel.model.describe(cloud.points) for cloud in clouds])
+
+    def candidates(self, windows: Space, count: int, exact: bool) -> tuple[Rows, Array]:
+        """The images with the nearest windows, and the distance of each one's best."""
+        shortlists = windows.nearest(self.scaled, count * WINDOWS_PER_IMAGE, exact)
+        numbers, distances, _ = map(np.concatenate, zip(*shortlists, strict=True))
+        order = np.argsort(distances, kind="stable")
+        rows, first = np.unique(numbers[order] // WINDOWS_PER_IMAGE, return_index=True)
+        nearest = np.argsort(first)[:count]
+        return rows[nearest], distances[order][first[nearest]]
+
+    def sources(self, rows: Rows) -> dict[int, Match]:
+        previews = {
+            row: each.preview
+            for row in rows[:CHECKED].tolist()
+            if (each := self.view.windows(row)) and each.preview
+        }
+        pictures = [
+            cv2.imdecode(np.frombuffer(each, np.uint8), cv2.IMREAD_GRAYSCALE) for each in previews.values()
+        ]
+        found = sources(self.pixels, [np.asarray(picture, np.float32) for picture in pictures])
+        return {list(previews)[at]: match for at, match in found.items()}
+
+    def seems_a_part(self, found: dict[int, Match], window_distances: Array, wholes: Shortlist) -> bool:
+        if found:
+            left, top, right, bottom = max(found.values()).box
+            return (right - left) * (bottom - top) < PART_AREA
+        span, weight = self.fit.span(self.channel)
+        whole_distances = distances_between(self.profile[span], wholes.vectors[:, span], False) / weight
+        return bool(window_distances[:3].mean() < PART_GAIN * np.sort(whole_distances)[:3].mean())
+
+    def best_pairs(self, rows: Sequence[int]) -> tuple[Shortlist, Array, list[Box]]:
+        """Each image as its window that is nearest to the query at any scale, in the order given.
+
+        Channels without windows keep the whole pictures' profiles. Also gives the query at the
+        scale that did best, and the windows' boxes.
+        """
+        numbers = np.array(rows)[:, None] * WINDOWS_PER_IMAGE + np.arange(WINDOWS_PER_IMAGE)
+        windows = self.view.profiles(numbers.ravel(), PARTS).reshape(*numbers.shape, -1)
+        similarities = (windows @ self.scaled.T).reshape(len(rows), -1)
+        places, scales = np.divmod(similarities.argmax(axis=1), len(SCALES))
+        span, weight = self.fit.span(self.channel)
+        vectors, queries = self.view.profiles(rows), np.tile(self.profile, (len(rows), 1))
+        vectors[:, span], queries[:, span] = (
+            weight * windows[np.arange(len(rows)), places],
+            weight * self.scaled[scales],
+        )
+        distances = distances_between(queries, vectors, False)
+        return (
+            Shortlist(np.array(rows), distances, vectors),
+            queries[distances.argmin()],
+            [_BOXES[at] for at in places],
+        )

@@ -1,0 +1,160 @@
+"""One commit's answer to a query: a shortlist, its scores, and the hits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from cloudindex.arrays import Array, Rows
+from cloudindex.clouds.windows import Box
+from cloudindex.ingest.describe import check_features
+from cloudindex.presets import Method
+from cloudindex.profiles.combining import unit
+from cloudindex.profiles.fit import Fit
+from cloudindex.search.commit import Commits
+from cloudindex.search.filters import Filter
+from cloudindex.search.query import Example, Outside
+from cloudindex.search.ranking import rank
+from cloudindex.search.regions import PartQuery
+from cloudindex.search.rerank import ORDINARY, POOL, copy_scores, diffused_scores, direct_scores
+from cloudindex.search.space import Shortlist, Space
+from cloudindex.store.records import PARTS, WHOLE, Description
+from cloudindex.store.view import View
+
+# How far down the shortlist copies are looked for. A small picture has lost the fine detail that
+# its profile rests on, so its original may be far down.
+COPY_DEPTH, SMALL_COPY_DEPTH = 8, 1000
+
+
+@dataclass(frozen=True)
+class Options:
+    k: int
+    method: Method
+    rerank: bool
+    exact: bool = False
+    max_distance: float | None = None
+    filter: Filter | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """Candidates with their scores, in no order."""
+
+    query: Array  # in the shortlist's space
+    shortlist: Shortlist
+    scores: Array
+    boxes: dict[int, Box] = field(default_factory=dict)  # by row
+    part: PartQuery | None = None  # if the shortlist holds windows in place of whole pictures
+
+    @property
+    def order(self) -> Array:
+        return np.argsort(-self.scores, kind="stable")
+
+
+class Searcher:
+    def __init__(self, view: View, commits: Commits, options: Options) -> None:
+        self.view, self.commits, self.options = view, commits, options
+
+    @property
+    def fit(self) -> Fit:
+        return self.commits.fit(self.view)
+
+    def space(self, table: bytes = WHOLE) -> Space:
+        return self.commits.space(self.view, table, self.options.method, self.options.filter)
+
+    def locate(self, examples: Sequence[Example]) -> list[int | Outside]:
+        """Rows in place of ids."""
+        for each in examples:
+            if isinstance(each, Outside) and self.view.state.count:
+                check_features(each.features, self.view.state.features)
+        return [each if isinstance(each, Outside) else self.view.row(each) for each in examples]
+
+    def allows(self, row: int) -> bool:
+        return self.options.filter is None or bool(self.commits.rows(self.view, self.options.filter)[row])
+
+    def vectors(self, examples: Sequence[int | Outside]) -> Array:
+        """Their profiles, as the space holds them."""
+        models = [each.description.models for each in examples if isinstance(each, Outside)]
+        computed = iter(self.fit.profiles(models) if models else ())
+        profiles = np.array(
+            [
+                next(computed) if isinstance(each, Outside) else self.view.profiles([each])[0]
+                for each in examples
+            ]
+        )
+        return unit(profiles) if self.options.method != "euclidean" else profiles
+
+    def answers(self, queries: Sequence[int | Outside], count: int) -> list[Answer]:
+        """At least the best `count` for each query, if as many images match."""
+        options, vectors = self.options, self.vectors(queries)
+        depth = max(count, POOL, *map(self._copy_depth, queries)) if options.rerank else count
+        if options.method == "ranking":
+            shortlists = self._ranked(queries, depth)
+        else:
+            shortlists = self.space().nearest(vectors, depth, options.exact)
+        return [self._answer(*each, count) for each in zip(queries, vectors, shortlists, strict=True)]
+
+    def _ranked(self, queries: Sequence[int | Outside], count: int) -> list[Shortlist]:
+        rows = np.flatnonzero(self.commits.rows(self.view, self.options.filter or Filter()))
+        models = [self._description(each).models for each in queries]
+        found = zip(*rank(self.view, self.fit, models, rows, count), strict=True)
+        return [Shortlist(rows, distances, self.stored(rows)) for rows, distances in found]
+
+    def stored(self, rows: Rows) -> Array:
+        return self.vectors(rows.tolist()) if len(rows) else np.empty((0, 0))
+
+    def _description(self, query: int | Outside) -> Description:
+        return query.description if isinstance(query, Outside) else self.view.description(query)
+
+    def _copy_depth(self, query: int | Outside) -> int:
+        if not isinstance(query, Outside) or query.pixels is None:
+            return COPY_DEPTH
+        return SMALL_COPY_DEPTH if query.pixels.size / 3 < self.commits.pipeline.area else POOL
+
+    def _answer(self, query: int | Outside, vector: Array, shortlist: Shortlist, count: int) -> Answer:
+        if isinstance(query, int) and self.allows(query):
+            shortlist = self._itself_first(query, vector, shortlist)
+        if self.options.rerank and len(shortlist.numbers):
+            scores, depth = diffused_scores(vector, shortlist), self._copy_depth(query)
+            copies = copy_scores(self.view, self._description(query).signature, shortlist.numbers[:depth])
+            scores[:depth] = np.maximum(scores[:depth], copies)
+            if isinstance(query, int):
+                scores[shortlist.numbers == query] = 1
+        else:
+            scores = direct_scores(shortlist.distances)
+        answer = Answer(vector, shortlist, scores)
+        regional = self.view.state.recipe["regions"] and self.options.method == "euclidean" and len(scores)
+        if regional and isinstance(query, Outside) and query.pixels is not None:
+            part = PartQuery(self.view, self.fit, self.commits.pipeline.regional, query.pixels, vector)
+            return self._as_part(part, query.is_part, answer, count) or answer
+        return answer
+
+    def _itself_first(self, row: int, vector: Array, shortlist: Shortlist) -> Shortlist:
+        """Identical images tie with a stored query, and may even crowd it out of the shortlist."""
+        if shortlist.numbers[0] == row or (
+            self.options.method == "ranking" and not self._ties(row, shortlist)
+        ):
+            return shortlist
+        others = shortlist.take(shortlist.numbers != row)
+        own = Shortlist(
+            np.array([row]), shortlist.distances[:1] * (self.options.method == "ranking"), vector[None]
+        )
+        return Shortlist(*map(np.concatenate, zip(own, others, strict=True)))
+
+    def _ties(self, row: int, shortlist: Shortlist) -> bool:
+        return self.view.entry(row).digest == self.view.entry(int(shortlist.numbers[0])).digest
+
+    def _as_part(self, part: PartQuery, certainly: bool, whole: Answer, count: int) -> Answer | None:
+        """None if the query seems to be a whole picture, which is then searched as without regions."""
+        if not certainly and self.options.rerank and whole.scores.max() > ORDINARY:
+            return None  # It is a copy.
+        rows, distances = part.candidates(self.space(PARTS), max(count, POOL), self.options.exact)
+        found = part.sources(rows)
+        if not certainly and not part.seems_a_part(found, distances, whole.shortlist):
+            return None
+        pool = np.union1d(rows, whole.shortlist.numbers[: max(count, POOL)]).tolist()
+        shortlist, vector, windows = part.best_pairs(pool)
+        scores, boxes = ORDINARY * direct_scores(shortlist.distances), dict(zip(pool, windows, strict=True))
+        for row, match in found.items():
+            scores[pool.index(row)], boxes[row] = ORDINARY + (1 - ORDINARY) * match.agreement, match.box
+        return Answer(vector, shortlist, scores, boxes, part)

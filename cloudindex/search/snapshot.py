@@ -1,0 +1,155 @@
+"""A memory-mapped inverted file over the profiles of one moment. It is derived, and may be lost.
+
+Its folder holds `numbers` and `profiles`, raw and in order, and `lists.faiss`, whose 8-bit codes
+point into them.
+"""
+
+import math
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from cloudindex.arrays import Array, Rows
+from cloudindex.errors import StorageError
+from cloudindex.profiles.combining import unit
+from cloudindex.threads import parallel_faiss, serial_faiss
+
+EXACT_LIMIT = 16_000  # Up to this many profiles, scanning them all is as quick.
+RECALL = 0.99  # of the 10 nearest, which sets how many lists a query probes
+SPARE = 10  # candidates fetched beyond those wanted, since the codes are coarse
+FILES = ("numbers", "profiles", "lists.faiss")
+_ADDED_AT_ONCE = 1 << 15
+
+
+def write_profiles(folder: Path, blocks: Iterable[tuple[Rows, Array]], cosine: bool) -> None:
+    folder.mkdir(parents=True)
+    with open(folder / "numbers", "wb") as numbers, open(folder / "profiles", "wb") as profiles:
+        for block_numbers, vectors in blocks:
+            numbers.write(block_numbers.tobytes())
+            profiles.write((unit(vectors) if cosine else vectors).tobytes())
+
+
+def build(folder: Path) -> dict[str, Any]:
+    """Add the lists to a folder of profiles. Returns what the store must remember about it."""
+    import faiss
+
+    vectors = _map_profiles(folder)[1]
+    count, width = vectors.shape
+    codes = faiss.ScalarQuantizer.QT_8bit
+    index = faiss.IndexIVFScalarQuantizer(faiss.IndexFlatL2(width), width, list_count(count), codes)
+    index.by_residual = False
+    fill(index, vectors)
+    probes = _probes_needed(index, vectors, vectors[np.random.default_rng(1).choice(count, 1000)])
+    with open(folder / "lists.faiss", "wb") as file:
+        try:
+            faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))  # type: ignore[attr-defined]
+        except RuntimeError:
+            raise StorageError(f"can't write to {folder}; is the disk full? All commits are kept") from None
+    for name in FILES:
+        with open(folder / name, "rb+") as file:
+            os.fsync(file.fileno())
+    return {"probes": probes, "stamps": _stamps(folder), "digest": _digest(folder)}
+
+
+def list_count(vectors: int) -> int:
+    return min(round(2 * math.sqrt(vectors)), max(vectors // 40, 1))
+
+
+def fill(index: Any, vectors: Array) -> None:
+    """Train an inverted file on a sample of the vectors, and add them all."""
+    sample = np.random.default_rng(0).choice(len(vectors), min(50 * index.nlist, len(vectors)), replace=False)
+    index.cp.niter, index.cp.min_points_per_centroid = 10, 1
+    parallel_faiss(index.train, vectors[np.sort(sample)])
+    for start in range(0, len(vectors), _ADDED_AT_ONCE):
+        parallel_faiss(index.add, vectors[start : start + _ADDED_AT_ONCE])
+
+
+def _probes_needed(index: Any, vectors: Array, queries: Array) -> int:
+    """A true neighbour is found if its list is among those probed, so the lists' ranks tell."""
+    import faiss
+
+    neighbours = parallel_faiss(faiss.knn, queries, vectors, min(11, len(vectors)))[1][:, 1:]
+    homes = serial_faiss(index.quantizer.assign, vectors[neighbours.ravel()], 1).reshape(neighbours.shape)
+    order = serial_faiss(index.quantizer.assign, queries, index.nlist)
+    return int(np.quantile(np.take_along_axis(np.argsort(order, axis=1), homes, axis=1), RECALL)) + 1
+
+
+def is_whole(folder: Path, saved: dict[str, Any], thorough: bool = False) -> bool:
+    """Files that were touched or copied are read through. Otherwise that takes `thorough`."""
+    try:
+        return (not thorough and _stamps(folder) == saved["stamps"]) or _digest(folder) == saved["digest"]
+    except OSError:
+        return False
+
+
+def _stamps(folder: Path | str) -> list[list[int]]:
+    return [
+        [status.st_size, status.st_mtime_ns] for status in (os.stat(f"{folder}/{name}") for name in FILES)
+    ]
+
+
+def _digest(folder: Path) -> bytes:
+    import hashlib
+
+    digest: Any = xxhash.xxh3_128()
+    for name in FILES:
+        with open(folder / name, "rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return bytes(digest.digest())
+
+
+def _map_profiles(folder: Path) -> tuple[Rows, Array]:
+    numbers = np.asarray(np.memmap(folder / "numbers", "<i8", "r"))
+    return numbers, np.asarray(np.memmap(folder / "profiles", "<f4", "r")).reshape(len(numbers), -1)
+
+
+class Snapshot:
+    def __init__(self, folder: Path, saved: dict[str, Any]) -> None:
+        import faiss
+
+        self.folder, self.stamps = str(folder), _stamps(folder)
+        self.next_row, self.probes = saved["next_row"], saved["probes"]
+        self.numbers, self.vectors = _map_profiles(folder)
+        self.index: Any = faiss.read_index(str(folder / "lists.faiss"), faiss.IO_FLAG_MMAP_IFC)
+
+    @classmethod
+    def load(cls, folder: Path, saved: dict[str, Any]) -> "Snapshot | None":
+        try:
+            return cls(folder, saved) if is_whole(folder, saved) else None
+        except (OSError, RuntimeError, TypeError):  # replaced meanwhile, or at a path that faiss can't name
+            return None
+
+    def untouched(self) -> bool:
+        """Whether the mappings can still be read. A deleted file's can, and a cut one's can't."""
+        try:
+            return _stamps(self.folder) == self.stamps
+        except OSError:
+            return False
+
+    def candidates(self, queries: Array, count: int, bitmap: Array | None, share: float) -> list[Array]:
+        """For each query, the places of about its `count` nearest among those that `bitmap` allows.
+
+        Those are a `share` of all, and more than `count`. The fewer they are, the more lists are probed.
+        """
+        import faiss
+
+        parameters = faiss.SearchParametersIVF()
+        if bitmap is not None:
+            parameters.sel = selector = faiss.IDSelectorBitmap(len(bitmap), faiss.swig_ptr(bitmap))  # noqa: F841
+        filling = 3 * count * self.index.nlist / len(self.numbers)
+
+        def search(queries: Array, probes: int) -> list[Array]:
+            parameters.nprobe = min(probes, self.index.nlist)
+            found = serial_faiss(self.index.search, queries, count + SPARE, params=parameters)[1]
+            return [
+                places[places >= 0]
+                if places[-1] >= 0 or probes >= self.index.nlist
+                else search(query[None], 4 * probes)[0]
+                for query, places in zip(queries, found, strict=True)
+            ]
+
+        return search(queries, math.ceil(max(self.probes, filling) / share))
