@@ -7,10 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
+import cv2
+
 T = TypeVar("T")
 
-_blas_lock, _blas_limit = threading.Lock(), ExitStack()
-_blas_users = 0
+_lock, _limits = threading.Lock(), ExitStack()
+_users = 0
 
 
 def cores() -> int:
@@ -22,28 +24,31 @@ def map_chunks(work: Callable[[Any], Iterable[T]], items: Sequence[Any] | Any, s
     chunks = [items[start : start + size] for start in range(0, len(items), size)]
     if len(chunks) <= 1:
         return [result for chunk in chunks for result in work(chunk)]
-    with serial_blas(), ThreadPoolExecutor(cores()) as pool:
+    with serial_libraries(), ThreadPoolExecutor(cores()) as pool:
         return [result for results in pool.map(work, chunks) for result in results]
 
 
 @contextmanager
-def serial_blas() -> Iterator[None]:
-    """BLAS's own threads, under ours, spin against each other. The limit is the whole process's,
-    so it is lifted when the last user leaves."""
-    global _blas_users
-    with _blas_lock:
-        if not _blas_users and os.environ.get("OPENBLAS_NUM_THREADS") != "1":
+def serial_libraries() -> Iterator[None]:
+    """The threads of BLAS and OpenCV, under ours, spin against each other. Their limits are the whole
+    process's, so they are put back when the last user leaves."""
+    global _users
+    with _lock:
+        if not _users and os.environ.get("OPENBLAS_NUM_THREADS") != "1":
             from threadpoolctl import threadpool_limits
 
-            _blas_limit.enter_context(threadpool_limits(1, "blas"))
-        _blas_users += 1
+            _limits.enter_context(threadpool_limits(1, "blas"))
+        if not _users and cv2.getNumThreads() > 1:
+            _limits.callback(cv2.setNumThreads, cv2.getNumThreads())
+            cv2.setNumThreads(1)
+        _users += 1
     try:
         yield
     finally:
-        with _blas_lock:
-            _blas_users -= 1
-            if not _blas_users:
-                _blas_limit.close()
+        with _lock:
+            _users -= 1
+            if not _users:
+                _limits.close()
 
 
 def serial_faiss(call: Callable[..., T], *arguments: Any, **options: Any) -> T:

@@ -24,6 +24,7 @@ from cloudindex.images.resample import working_size
 ImageLike: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | Array
 
 HUGE = 80_000_000  # pixels. These are decoded one at a time, to bound memory on many cores.
+READ_WHOLE = 32 << 20  # bytes. One read is quicker than many, and a larger file may yet be refused.
 MAX_MISSING = 0.1  # the share of a cut JPEG's rows that may be lost
 
 UNSUPPORTED = "damaged, or in a rare encoding: if a viewer opens it, save it again as PNG or JPEG"
@@ -73,27 +74,31 @@ def thumbnail(image: ImageLike, side: int = 256) -> Image.Image:
 
 @contextmanager
 def open_bytes(image: Any) -> Iterator[IO[bytes]]:
-    """A seekable file over a path, bytes or a binary file. A caller's file stays open and in place."""
+    """A seekable file over a path, bytes or a binary file. A caller's file is left open."""
     if isinstance(image, bytes | bytearray | memoryview):
         yield io.BytesIO(image)
     elif isinstance(image, str | os.PathLike):
         with as_image_errors():
             path = os.path.expanduser(image)
-            if not stat.S_ISREG(os.stat(path).st_mode):  # Opening a pipe would wait for ever.
+            status = os.stat(path)
+            if not stat.S_ISREG(status.st_mode):  # Opening a pipe would wait for ever.
                 raise ImageError("not a regular file")
-            file = open(path, "rb")  # noqa: SIM115
+            whole = status.st_size <= READ_WHOLE
+            file = open(path, "rb", buffering=0 if whole else -1)  # noqa: SIM115
         with file:
-            yield file
+            with as_image_errors():
+                content = io.BytesIO(file.read()) if whole else file
+            yield content
     elif hasattr(image, "read") and not isinstance(image, io.TextIOBase):
         with as_image_errors():
             if getattr(image, "seekable", bool)():
                 image.seek(0)
-                image = (
-                    image if isinstance(image, io.BufferedReader | io.BytesIO) else io.BytesIO(image.read())
-                )
-            else:
-                image = io.BytesIO(image.read())
-        yield image
+            content = (
+                image
+                if isinstance(image, io.BufferedReader | io.BytesIO) and image.seekable()
+                else io.BytesIO(image.read())
+            )
+        yield content
     else:
         raise ArgumentError(
             f"an image is a path, bytes, a binary file, a PIL image, a numpy array or a Cloud; "

@@ -4,7 +4,6 @@ import cv2
 import numpy as np
 
 from cloudindex.arrays import Array, Pixels
-from cloudindex.images.resample import resample
 
 SIDE = 16
 # Grey levels are stored across the thumbnail's own range, so that faint textures keep their detail.
@@ -18,7 +17,7 @@ _LUMA_AND_CHROMA = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5,
 
 
 def signature(pixels: Pixels) -> bytes:
-    thumbnail = resample(resample(pixels, 4 * SIDE, 4 * SIDE).astype(np.float32), SIDE, SIDE)
+    thumbnail = cv2.resize(pixels.astype(np.float32), (SIDE, SIDE), interpolation=cv2.INTER_AREA)
     thumbnail = cv2.transform(thumbnail, _LUMA_AND_CHROMA)
     grey = thumbnail[..., 0].ravel()
     low = grey.min()

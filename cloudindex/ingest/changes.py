@@ -10,8 +10,8 @@ from cloudindex.checks import check_id, check_list
 from cloudindex.errors import FolderError, ImageError
 from cloudindex.images.decode import open_bytes
 from cloudindex.images.formats import has_image_suffix
-from cloudindex.images.walk import Listing, Stamp, settled_stamp, walk
-from cloudindex.ingest.describe import digest_of
+from cloudindex.images.walk import Listing, Stamp, walk
+from cloudindex.ingest.describe import digest_of, stamp_before_reading
 from cloudindex.ingest.report import Report
 from cloudindex.store import folder, records
 from cloudindex.store.store import Store
@@ -134,8 +134,8 @@ def _recognise(
 
 def _digest_and_stamp(path: str) -> tuple[bytes, Stamp] | None:
     try:
+        stamp = stamp_before_reading(path)
         with open_bytes(path) as file:
-            stamp = settled_stamp(os.fstat(file.fileno()))
             return digest_of(file), stamp
     except ImageError:
         return None

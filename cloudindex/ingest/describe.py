@@ -1,10 +1,11 @@
 """One image to the records that the store keeps. This is the work that executors spread."""
 
 import os
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from typing import IO, Any, NamedTuple, TypeAlias
+from typing import IO, Any, NamedTuple, TypeAlias, TypeVar
 
 import cv2
 import numpy as np
@@ -23,6 +24,7 @@ from cloudindex.images.walk import Stamp, settled_stamp
 from cloudindex.presets import Pipeline
 from cloudindex.store.records import Description, Windows
 
+T = TypeVar("T")
 Source: TypeAlias = ImageLike | Cloud
 
 PREVIEW_AREA = 128 * 128
@@ -51,37 +53,63 @@ class Refused:
     stamp: Stamp | None = None
 
 
-def describe(pipeline: Pipeline, source: Source | File) -> Described | Refused:
+@dataclass(frozen=True, eq=False)
+class _Read:
+    content: Picture | Cloud
+    digest: bytes
+    stamp: Stamp | None = None
+
+
+def describe(pipeline: Pipeline, sources: Sequence[Source | File | Refused]) -> list[Described | Refused]:
+    """Each step runs over the whole batch before the next, which keeps its code in the cache."""
+    read = [source if isinstance(source, Refused) else _read(pipeline, source) for source in sources]
+    clouds = [
+        each if isinstance(each, Refused) else _attempt(clouds_of, pipeline, each.content) for each in read
+    ]
+    return [
+        found if isinstance(found, Refused) else _attempt(_described, pipeline, each, found)
+        for each, found in zip(read, clouds, strict=True)
+    ]
+
+
+def _attempt(step: Callable[..., T], *arguments: Any) -> T | Refused:
+    try:
+        return step(*arguments)
+    except (ImageError, ArgumentError) as error:
+        return Refused(error.with_traceback(None))
+
+
+def _read(pipeline: Pipeline, source: Source | File) -> _Read | Refused:
     stamp = None
     try:
         if isinstance(source, Cloud):
-            return _described(pipeline, clouds_of(pipeline, source), None, _digest_of_array(source.points))
+            return _Read(source, _digest_of_array(source.points))
         if isinstance(source, np.ndarray | Image.Image):
-            picture = decode(source, pipeline.area)
-            return _described(
-                pipeline, clouds_of(pipeline, picture.pixels), picture, _digest_of_array(source)
-            )
-        with open_bytes(source.path if isinstance(source, File) else source) as file:
-            if isinstance(source, File):
-                # The stamp and the digest come before the pixels, so that a write between them shows.
-                stamp = settled_stamp(os.fstat(file.fileno()))
-                if not passes_for_image(source.path):
-                    return Refused(None, stamp)
-            digest = digest_of(file)
-            picture = decode(file, pipeline.area)
-        return _described(pipeline, clouds_of(pipeline, picture.pixels), picture, digest, stamp)
-    except (ImageError, ArgumentError) as error:
-        return Refused(error.with_traceback(None), None if getattr(error, "transient", True) else stamp)
+            return _Read(decode(source, pipeline.area), _digest_of_array(source))
+        if isinstance(source, File):
+            source, stamp = source.path, stamp_before_reading(source.path)
+            if not passes_for_image(source):
+                return Refused(None, stamp)
+        with open_bytes(source) as file:
+            digest = digest_of(file)  # before the pixels, so that a write between them shows
+            return _Read(decode(file, pipeline.area), digest, stamp)
+    except ImageError as error:
+        return Refused(ImageError(str(error)), None if error.transient else stamp)
 
 
-def clouds_of(pipeline: Pipeline, source: Pixels | Cloud) -> list[Cloud]:
+def stamp_before_reading(path: str) -> Stamp:
+    with as_image_errors():
+        return settled_stamp(os.stat(path))
+
+
+def clouds_of(pipeline: Pipeline, source: Picture | Cloud) -> list[Cloud]:
     if isinstance(source, Cloud):
         if len(pipeline.channels) > 1:
             raise ArgumentError(
                 f"the {pipeline.recipe.preset} preset takes two clouds from an image, so not a Cloud"
             )
         return [source]
-    clouds = (channel.extractor(source) for channel in pipeline.channels)
+    clouds = (channel.extractor(source.pixels) for channel in pipeline.channels)
     return [cloud if isinstance(cloud, Cloud) else Cloud(cloud) for cloud in clouds]
 
 
@@ -114,14 +142,11 @@ def _digest_of_array(values: Any) -> bytes:
     )
 
 
-def _described(
-    pipeline: Pipeline,
-    clouds: list[Cloud],
-    picture: Picture | None,
-    digest: bytes,
-    stamp: Stamp | None = None,
-) -> Described:
-    pixels, size, date = (picture.pixels, picture.size, picture.taken) if picture else (None, None, None)
+def _described(pipeline: Pipeline, read: _Read, clouds: list[Cloud]) -> Described:
+    picture, digest, stamp = read.content, read.digest, read.stamp
+    pixels, size, date = (
+        (picture.pixels, picture.size, picture.taken) if isinstance(picture, Picture) else (None, None, None)
+    )
     windows = None
     if pipeline.recipe.regions:
         model = pipeline.channels[pipeline.regional].model

@@ -45,7 +45,7 @@ class NeighbourWhitening:
     """
 
     dimensions: int = 64
-    span: int = 192
+    span: int = 160
     sample_size: ClassVar[int] = 2048
 
     def fit(self, profiles: Array) -> dict[str, Array]:
@@ -59,19 +59,19 @@ class NeighbourWhitening:
             return {"centre": centre, "projection": projection, "spread": np.array(among.mean() / 2)}
         centre = profiles.mean(axis=0)
         coordinates = unit((profiles - centre) @ projection)
-        directions = np.diag(values**-0.175)
+        directions, total = np.diag(values**-0.175), np.cov(coordinates.T)
         for _ in range(2):
-            directions = self._discriminants(coordinates, unit(coordinates @ directions))
+            directions = self._discriminants(coordinates, total, unit(coordinates @ directions))
         return {"centre": centre, "projection": (projection @ directions).astype(np.float32)}
 
-    def _discriminants(self, coordinates: Array, current: Array) -> Array:
+    def _discriminants(self, coordinates: Array, total: Array, current: Array) -> Array:
         count, span = coordinates.shape
         first, second = _mutual_neighbours(current, min(NEIGHBOURS, count // 16))
         differences = coordinates[first] - coordinates[second]
-        values, vectors = _principal(differences.T @ differences, span)
-        shrinkage = (0.1 + span / count) * max(values.mean(), 1e-9)  # more where the sample is small
-        whitening = vectors / np.sqrt(values + shrinkage)
-        values, vectors = _principal(np.cov((coordinates @ whitening).T), self.dimensions)
+        within = differences.T @ differences
+        shrinkage = (0.1 + span / count) * max(within.trace() / span, 1e-9)  # more for a small sample
+        whitening = np.linalg.inv(np.linalg.cholesky(within + shrinkage * np.eye(span))).T
+        values, vectors = _principal(whitening.T @ total @ whitening, self.dimensions)
         return whitening @ (vectors * values**0.05)
 
     def combine(self, profiles: Array, fitted: dict[str, Array]) -> Array:
@@ -109,5 +109,5 @@ def _mutual_neighbours(vectors: Array, count: int) -> tuple[Array, Array]:
     similarities[similarities > 0.9999] = -2
     nearest = np.argpartition(similarities, -count, axis=1)[:, -count:]
     first, second = np.repeat(np.arange(len(vectors)), count), nearest.ravel()
-    mutual = (nearest[second] == first[:, None]).any(axis=1)
+    mutual = (first < second) & (nearest[second] == first[:, None]).any(axis=1)
     return first[mutual], second[mutual]

@@ -12,7 +12,7 @@ from cloudindex.arrays import Pixels
 from cloudindex.checks import check_list
 from cloudindex.clouds.cloud import Cloud
 from cloudindex.errors import ArgumentError, ImageError
-from cloudindex.images.decode import decode, open_bytes
+from cloudindex.images.decode import Picture, decode, open_bytes
 from cloudindex.ingest.describe import Source, clouds_of, description_of, digest_of
 from cloudindex.presets import Pipeline
 from cloudindex.store.records import Description, Entry
@@ -54,7 +54,7 @@ def outside(
     except ImageError as error:
         name = f"{os.fspath(image)}: " if isinstance(image, str | os.PathLike) else ""
         raise ImageError(f"{name}{error}", error.transient) from None
-    clouds = clouds_of(pipeline, pixels)
+    clouds = clouds_of(pipeline, Picture(pixels, pixels.shape[1::-1]))
     return Outside(description_of(pipeline, clouds, pixels), clouds, pixels, is_part=bool(box))
 
 
