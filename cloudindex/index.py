@@ -271,7 +271,7 @@ class Index:
 
     def profile(self, id: str) -> Array:
         """The stored combined profile. It holds for one `generation`."""
-        return self._store.read(lambda view: view.profiles([view.row(id)])[0])
+        return self._store.read(lambda view: view.profile(view.row(id)))
 
     def export(self) -> tuple[Array, Array]:
         """The ids (n,) and profiles (n, dimensions) of one commit."""

@@ -14,6 +14,8 @@ from cloudindex.models.euclidean import squared_distances_to
 from cloudindex.profiles.diffusion import diffuse
 
 DISTANT = 20  # how many irrelevant examples the rest of the pool stands for
+FEW = 8  # With this many relevant examples, what is learnt from them gets half its weight.
+REPULSION = 0.15  # The last of a class often lie among the irrelevant marks, so those push gently.
 
 
 class Marked(NamedTuple):
@@ -38,12 +40,11 @@ class RareClassDem:
     unlabelled images' weight at that of the marks, and takes distant images as irrelevant.
     """
 
-    diffusion: float = 1.0
+    diffusion: float = 2.0
     kernel: float = 0.5
-    anchor: float = 0.3  # to the order without marks
-    discriminant: float = 1.0
+    anchor: float = 0.5  # to the order without marks
+    discriminant: float = 3.0
     rounds: int = 2
-    repulsion: float = 0.25
     shrinkage: float = 0.3
 
     def __call__(self, marked: Marked) -> Array:
@@ -52,10 +53,11 @@ class RareClassDem:
         marks = np.zeros((len(points), 2), np.float32)
         marks[:relevant, 0], marks[relevant:labelled, 1] = 1, 1
         reach = np.sqrt(diffuse(points, marks, steps=12, neighbours=20)[labelled:])
+        trust = relevant / (relevant + FEW)
         start = scores = (
-            self.diffusion * _standard(reach[:, 0] - self.repulsion * reach[:, 1])
+            trust * self.diffusion * _standard(reach[:, 0] - REPULSION * reach[:, 1])
             + self.kernel * _standard(_kernel_regression(points, marks[:labelled, 0])[labelled:])
-            + self.anchor * _standard(1 / (1 + marked.earlier / 20))
+            + (1 - trust) * self.anchor * _standard(1 / (1 + marked.earlier / 20))
         )
         weights = marks.astype(np.float64)
         for _ in range(self.rounds):
@@ -64,7 +66,7 @@ class RareClassDem:
             weights[labelled:, 1] = (1 - likely) * DISTANT / len(likely)
             projected = points @ discriminants(points, weights, self.shrinkage)[:, 0]
             means = projected @ weights / weights.sum(axis=0)
-            scores = start + self.discriminant * np.sign(means[0] - means[1]) * _standard(
+            scores = start + trust * self.discriminant * np.sign(means[0] - means[1]) * _standard(
                 projected[labelled:]
             )
         return scores

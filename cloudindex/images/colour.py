@@ -64,7 +64,8 @@ def plain_mode(image: Image.Image) -> Image.Image:
 
 def to_srgb(image: Image.Image, icc_profile: bytes | None) -> Image.Image:
     """An opaque sRGB image from one in a plain mode."""
-    if icc_profile and (transform := _icc_transform(icc_profile, image.mode)):
+    # A grey profile only bends the tones, and copies of the file mostly drop it unapplied.
+    if icc_profile and image.mode != "L" and (transform := _icc_transform(icc_profile, image.mode)):
         image = transform.apply(image)
     if image.mode == "RGBA":
         image = Image.alpha_composite(Image.new("RGBA", image.size, _backdrop(image)), image)

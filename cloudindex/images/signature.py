@@ -6,13 +6,15 @@ import numpy as np
 from cloudindex.arrays import Array, Pixels
 
 SIDE = 16
+GREY = SIDE * SIDE
 # Grey levels are stored across the thumbnail's own range, so that faint textures keep their detail.
-LAYOUT = np.dtype([("low", "<f4"), ("step", "<f4"), ("colour", "<f2", 8), ("grey", "u1", SIDE * SIDE)])
-DIMENSIONS = SIDE * SIDE + 8
+LAYOUT = np.dtype([("low", "<f4"), ("step", "<f4"), ("colour", "<f2", 8), ("grey", "u1", GREY)])
 
 # Resizing and recompressing move a thumbnail by about 0.7 grey levels plus a share of its contrast.
-NOISE, CONTRAST_SHARE = 0.68, 0.14
+# Its brightness moves by a larger share, where a sharp filter's overshoot is clipped at black or white.
+NOISE, CONTRAST_SHARE, BRIGHTNESS_SHARE = 0.68, 0.14, 0.4
 
+_MEAN_DIRECTION = np.repeat(np.array([1 / SIDE, 0], np.float32), [GREY, 8])
 _LUMA_AND_CHROMA = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]], np.float32)
 
 
@@ -35,12 +37,14 @@ def thumbnails(signatures: bytes) -> Array:
 
 def copy_distance(first: Array, second: Array) -> Array:
     """Between thumbnails, row by row, in units of what copying changes: below 1 is a copy."""
-    difference = first - second
-    contrast = np.minimum(_variance(first), _variance(second))
-    return np.sqrt(np.vecdot(difference, difference) / (NOISE**2 + CONTRAST_SHARE**2 * contrast))
+    (first, first_mean), (second, second_mean) = _centred(first), _centred(second)
+    contrast = np.minimum(
+        np.vecdot(first[..., :GREY], first[..., :GREY]), np.vecdot(second[..., :GREY], second[..., :GREY])
+    )
+    pattern = np.vecdot(first - second, first - second) / (NOISE**2 + CONTRAST_SHARE**2 * contrast)
+    return np.sqrt(pattern + (first_mean - second_mean) ** 2 / (NOISE**2 + BRIGHTNESS_SHARE**2 * contrast))
 
 
-def _variance(thumbnails: Array) -> Array:
-    centred = thumbnails[..., : SIDE * SIDE]
-    centred = centred - centred.sum(axis=-1, keepdims=True) / SIDE**2
-    return np.vecdot(centred, centred)
+def _centred(thumbnails: Array) -> tuple[Array, Array]:
+    means = thumbnails[..., :GREY].sum(axis=-1) / SIDE
+    return thumbnails - means[..., None] * _MEAN_DIRECTION, means

@@ -1,7 +1,8 @@
 """Where, if anywhere, a crop lies in a picture, at an unknown scale."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import cv2
@@ -15,34 +16,34 @@ from cloudindex.images.resample import resample, working_size
 SCALES = np.geomspace(0.18, 1.0, 17)
 STEP = float(SCALES[1] / SCALES[0])
 COARSE_SIDE = 16  # of the crop, in pixels, in the first pass
-FIRST_TRIED, REFINED = 6, 6
-FOUND, CERTAIN = 0.8, 0.9  # agreements
+ROUNDS = ((4, 4), (24, 5), (100, 6))  # how far down the pictures each goes, and how many it refines
+FOUND, CERTAIN = 0.75, 0.97  # agreements
 
 
 class Match(NamedTuple):
-    agreement: float  # up to 1
+    agreement: float  # 1 less the squared difference, as a share of the crop's variance
     box: Box
     scale: float
 
 
-_NO_MATCH = Match(-1.0, WHOLE_PICTURE, 1.0)
+_NO_MATCH = Match(-math.inf, WHOLE_PICTURE, 1.0)
 
 
-def sources(crop: Pixels, pictures: Sequence[Array]) -> dict[int, Match]:
-    """The pictures that hold the crop, by their place. They are grey, and the likeliest come first."""
+def sources(crop: Pixels, count: int, picture: Callable[[int], Array | None]) -> dict[int, Match]:
+    """Which of `count` grey pictures hold the crop. The likeliest come first, and a sure one ends it."""
     grey = cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY).astype(np.float32)
     template = resample(grey, *working_size(grey.shape[1], grey.shape[0], COARSE_SIDE**2))
     found: dict[int, Match] = {}
-    for places in (range(len(pictures))[:FIRST_TRIED], range(len(pictures))[FIRST_TRIED:]):
-        coarse = {at: _coarse_match(template, grey.shape, pictures[at]) for at in places}
-        for at in sorted(coarse, key=lambda at: -coarse[at].agreement)[:REFINED]:
-            if (
-                coarse[at].agreement > 0.3
-                and (match := _fine_match(grey, pictures[at], coarse[at])).agreement > FOUND
-            ):
+    start = 0
+    for end, refined in ROUNDS if template.std() > 0.2 else ():
+        pictures = {at: each for at in range(start, min(end, count)) if (each := picture(at)) is not None}
+        coarse = [(_coarse_match(template, grey.shape, each), at) for at, each in pictures.items()]
+        for rough, at in sorted(coarse, reverse=True)[:refined]:
+            if rough.agreement > -0.5 and (match := _fine_match(grey, pictures[at], rough)).agreement > FOUND:
                 found[at] = match
         if any(match.agreement > CERTAIN for match in found.values()):
             break
+        start = end
     return found
 
 
@@ -53,50 +54,67 @@ def _size_at(scale: float, crop_shape: tuple[int, ...], picture: Array) -> tuple
 
 
 def _coarse_match(template: Array, crop_shape: tuple[int, ...], picture: Array) -> Match:
-    best, levels = _NO_MATCH, [picture]
-    for scale in SCALES:
+    """The picture shrinks around a small template."""
+    best, level, (high, wide) = _NO_MATCH, picture, template.shape
+    variation = float(template.var()) * template.size
+    for scale in SCALES.tolist():
         width, height = _size_at(scale, crop_shape, picture)
-        columns = picture.shape[1] * template.shape[1] / width
-        rows = picture.shape[0] * template.shape[0] / height
-        if columns * STEP < template.shape[1] or rows * STEP < template.shape[0]:
+        columns, rows = picture.shape[1] * wide / width, picture.shape[0] * high / height
+        if columns * STEP < wide or rows * STEP < high:
             break
-        while levels[-1].shape[1] > 2 * columns:
-            levels.append(cv2.resize(levels[-1], None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
-        size = max(round(columns), template.shape[1]), max(round(rows), template.shape[0])
-        agreement, x, y = _best_place(cv2.resize(levels[-1], size), template)
-        if agreement > best.agreement:
-            best = Match(agreement, _box(x, y, template, size), scale)
+        while level.shape[1] > 2 * columns and len(level) > 1:
+            level = resample(level, level.shape[1] // 2, level.shape[0] // 2)
+        columns, rows = max(round(columns), wide), max(round(rows), high)
+        error, x, y = _best_place(cv2.resize(level, (columns, rows)), template)
+        if (agreement := 1 - error / variation) > best.agreement:
+            best = Match(agreement, _box(x, y, template, (columns, rows)), scale)
     return best
 
 
 def _fine_match(crop: Array, picture: Array, coarse: Match) -> Match:
-    """Agreement is judged on fine detail, since smooth shading correlates between any two pictures."""
-    best, size, detail = _NO_MATCH, picture.shape[::-1], _detail(picture)
+    """The crop shrinks to the picture, at scales about the coarse one, and is then aligned within a pixel."""
+    size = picture.shape[::-1]
     centre = np.reshape(coarse.box, (2, 2)).mean(axis=0) * size
-    for scale in coarse.scale * STEP ** np.linspace(-1, 1, 11):
+
+    def attempt(scale: float) -> tuple[float, int, int, float, Array]:
         extent = np.rint(_size_at(scale, crop.shape, picture)).clip(2, size).astype(int)
         margin = extent // 8 + 2
-        start = np.rint(centre - extent / 2 - margin).clip(0, size - extent).astype(int)
-        end = start + extent + 2 * margin
+        left, top = start = np.rint(centre - extent / 2 - margin).clip(0, size - extent).astype(int)
+        right, bottom = start + extent + 2 * margin
         template = resample(crop, *extent.tolist())
-        agreement, x, y = _best_place(detail[start[1] : end[1], start[0] : end[0]], _detail(template))
-        x, y = x + start[0], y + start[1]
-        patch = picture[y : y + extent[1], x : x + extent[0]]
-        if agreement > best.agreement and abs(patch.mean() - template.mean()) < 32:
-            best = Match(agreement, _box(x, y, template, size), scale)
-    return best
+        error, x, y = _best_place(picture[top:bottom, left:right], template)
+        return error / (template.var() + 1) / template.size, left + x, top + y, scale, template
+
+    scale = coarse.scale
+    for steps in (np.linspace(-1.2, 1.2, 11), np.linspace(-0.16, 0.16, 5)):
+        _, x, y, scale, template = min(map(attempt, scale * STEP**steps), key=lambda each: each[0])
+    whole_pixels = np.array([[1, 0, x], [0, 1, y]], np.float32)
+    warps = [whole_pixels]
+    with suppress(cv2.error):  # It did not converge.
+        stop = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 6, 1e-4
+        warps.append(cv2.findTransformECC(template, picture, whole_pixels.copy(), cv2.MOTION_AFFINE, stop)[1])
+    # More than a slight warp would bend a look-alike to fit.
+    slight = [warp for warp in warps if np.abs(warp - whole_pixels)[:, :2].max() < 0.06]
+    return Match(
+        max(_agreement(template, picture, warp) for warp in slight), _box(x, y, template, size), scale
+    )
 
 
-def _detail(grey: Array) -> Array:
-    return cv2.GaussianBlur(grey, (0, 0), 0.8) - cv2.GaussianBlur(grey, (0, 0), 2.0)
-
-
-def _best_place(picture: Array, template: Array) -> tuple[float, int, int]:
-    if np.ptp(template) < 0.5:  # OpenCV finds that a flat template matches anything.
-        return -1.0, 0, 0
-    _, agreement, _, (x, y) = cv2.minMaxLoc(cv2.matchTemplate(picture, template, cv2.TM_CCOEFF_NORMED))
-    return agreement, x, y
+def _agreement(template: Array, picture: Array, warp: Array) -> float:
+    """Of fine detail, since smooth shading is alike in many pictures."""
+    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    patch = cv2.warpAffine(picture, warp, template.shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    detail, error = (
+        cv2.GaussianBlur(each, (0, 0), 0.8) - cv2.GaussianBlur(each, (0, 0), 3)
+        for each in (template, patch - template)
+    )
+    return float(1 - np.square(error).mean() / (np.square(detail).mean() + 0.01))
 
 
 def _box(x: int, y: int, template: Array, size: tuple[int, ...]) -> Box:
     return x / size[0], y / size[1], (x + template.shape[1]) / size[0], (y + template.shape[0]) / size[1]
+
+
+def _best_place(picture: Array, template: Array) -> tuple[float, int, int]:
+    error, _, (x, y), _ = cv2.minMaxLoc(cv2.matchTemplate(picture, template, cv2.TM_SQDIFF))
+    return error, x, y

@@ -16,7 +16,6 @@ from cloudindex.store.records import PARTS, WINDOWS_PER_IMAGE
 from cloudindex.store.view import View
 
 SCALES = (0.25, 0.33, 0.42, 0.52, 0.65, 0.85)  # at which the query is described
-CHECKED = 64  # images whose previews may be searched for the query
 PART_AREA = 0.8  # A query that covers less of its source than this is a part.
 PART_GAIN = 0.6  # So is one whose nearest windows are this much nearer than the nearest wholes.
 
@@ -50,16 +49,15 @@ class PartQuery:
         return rows[nearest], distances[order][first[nearest]]
 
     def sources(self, rows: Rows) -> dict[int, Match]:
-        previews = {
-            row: each.preview
-            for row in rows[:CHECKED].tolist()
-            if (each := self.view.windows(row)) and each.preview
-        }
-        pictures = [
-            cv2.imdecode(np.frombuffer(each, np.uint8), cv2.IMREAD_GRAYSCALE) for each in previews.values()
-        ]
-        found = sources(self.pixels, [np.asarray(picture, np.float32) for picture in pictures])
-        return {list(previews)[at]: match for at, match in found.items()}
+        def preview(at: int) -> Array | None:
+            windows = self.view.windows(int(rows[at]))
+            if not windows or not windows.preview:
+                return None
+            return np.asarray(
+                cv2.imdecode(np.frombuffer(windows.preview, np.uint8), cv2.IMREAD_GRAYSCALE), np.float32
+            )
+
+        return {int(rows[at]): match for at, match in sources(self.pixels, len(rows), preview).items()}
 
     def seems_a_part(self, found: dict[int, Match], window_distances: Array, wholes: Shortlist) -> bool:
         if found:
@@ -80,7 +78,7 @@ class PartQuery:
         similarities = (windows @ self.scaled.T).reshape(len(rows), -1)
         places, scales = np.divmod(similarities.argmax(axis=1), len(SCALES))
         span, weight = self.fit.span(self.channel)
-        vectors, queries = self.view.profiles(rows), np.tile(self.profile, (len(rows), 1))
+        vectors, queries = self.view.profiles(np.array(rows)), np.tile(self.profile, (len(rows), 1))
         vectors[:, span], queries[:, span] = (
             weight * windows[np.arange(len(rows)), places],
             weight * self.scaled[scales],

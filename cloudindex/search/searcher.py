@@ -77,12 +77,9 @@ class Searcher:
         models = [each.description.models for each in examples if isinstance(each, Outside)]
         computed = iter(self.fit.profiles(models) if models else ())
         profiles = np.array(
-            [
-                next(computed) if isinstance(each, Outside) else self.view.profiles([each])[0]
-                for each in examples
-            ]
+            [next(computed) if isinstance(each, Outside) else self.view.profile(each) for each in examples]
         )
-        return unit(profiles) if self.options.method != "euclidean" else profiles
+        return self._in_space(profiles)
 
     def answers(self, queries: Sequence[int | Outside], count: int) -> list[Answer]:
         """At least the best `count` for each query, if as many images match."""
@@ -101,7 +98,10 @@ class Searcher:
         return [Shortlist(rows, distances, self.stored(rows)) for rows, distances in found]
 
     def stored(self, rows: Rows) -> Array:
-        return self.vectors(rows.tolist()) if len(rows) else np.empty((0, 0))
+        return self._in_space(self.view.profiles(rows)) if len(rows) else np.empty((0, 0))
+
+    def _in_space(self, profiles: Array) -> Array:
+        return profiles if self.options.method == "euclidean" else unit(profiles)
 
     def _description(self, query: int | Outside) -> Description:
         return query.description if isinstance(query, Outside) else self.view.description(query)

@@ -128,12 +128,19 @@ class View:
         prefix = generation_key(generation or self.state.generation, table)
         return (unpack_block(payload) for _, payload in self.scan(prefix, number(start // PROFILE_BLOCK)))
 
-    def profiles(self, numbers: Iterable[int], table: bytes = records.WHOLE) -> Array:
+    def profile(self, row: int) -> Array:
+        held, vectors = self._block(records.WHOLE, row // PROFILE_BLOCK)
+        return vectors[held.searchsorted(row)].copy()
+
+    def profiles(self, numbers: Rows, table: bytes = records.WHOLE) -> Array:
         """A whole image's number is its row. A window's is row * WINDOWS_PER_IMAGE + its place."""
-        prefix, found, last = generation_key(self.state.generation, table), [], -1
-        for each in numbers:
-            if each // PROFILE_BLOCK != last:
-                last = each // PROFILE_BLOCK
-                held, vectors = unpack_block(self.require(prefix + number(last)))
-            found.append(vectors[held.searchsorted(each)].copy())
-        return np.array(found)
+        order = np.argsort(numbers)
+        blocks, starts = np.unique(numbers[order] // PROFILE_BLOCK, return_index=True)
+        found = []
+        for block, wanted in zip(blocks.tolist(), np.split(numbers[order], starts[1:]), strict=True):
+            held, vectors = self._block(table, block)
+            found.append(vectors.take(held.searchsorted(wanted), 0))
+        return np.concatenate(found)[np.argsort(order)]
+
+    def _block(self, table: bytes, block: int) -> tuple[Rows, Array]:
+        return unpack_block(self.require(generation_key(self.state.generation, table) + number(block)))
