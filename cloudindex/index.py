@@ -328,7 +328,7 @@ class Index:
 
     def verify(self) -> list[str]:
         """Check every record and the derived files. A sound index gives an empty list."""
-        return self._store.read(inspection.problems)
+        return inspection.problems(self._store)
 
     def compact(self) -> None:
         """Give free space back, and mend the derived files. Readers carry on meanwhile."""

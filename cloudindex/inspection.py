@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from cloudindex.arrays import Array
+from cloudindex.errors import DamagedIndexError
 from cloudindex.search import snapshot
 from cloudindex.search.commit import Commits
 from cloudindex.store import folder, records
-from cloudindex.store.verify import record_problems
+from cloudindex.store.store import Store
+from cloudindex.store.verify import disagreements
 from cloudindex.store.view import View
 
 
@@ -87,9 +89,17 @@ def export(view: View) -> tuple[Array, Array]:
     return ids, profiles
 
 
-def problems(view: View) -> list[str]:
+def problems(store: Store) -> list[str]:
+    try:
+        store.read_through()
+        return store.read(_problems)
+    except DamagedIndexError as error:
+        return [str(error)]
+
+
+def _problems(view: View) -> list[str]:
     derived = {view.path / folder.DERIVED / saved["name"]: saved for saved in view.state.derived.values()}
-    return record_problems(view) + [
+    return disagreements(view) + [
         f"the derived files in {path} are missing or altered; nothing is lost, and `compact` makes them again"
         for path, saved in derived.items()
         if not snapshot.is_whole(path, saved, thorough=True)

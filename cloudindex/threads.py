@@ -1,4 +1,4 @@
-"""Spreading array work over the cores, and keeping libraries from doing so underneath it."""
+"""Our threads, beside those of libraries and beside forks."""
 
 import os
 import threading
@@ -7,12 +7,61 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
-import cv2
-
 T = TypeVar("T")
 
-_lock, _limits = threading.Lock(), ExitStack()
-_users = 0
+_locks: dict[tuple[int, str], threading.Lock] = {}
+_limits, _users = ExitStack(), 0
+
+
+class _Gate:
+    """Transactions and calls into BLAS pass together. Resizing a map, or forking, waits until none is left.
+
+    No caller's code runs inside it, and no thread enters it twice.
+    """
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.mutex = threading.Lock()
+        self.changed = threading.Condition(self.mutex)
+        self.inside, self.shut = 0, False
+
+    def __enter__(self) -> None:
+        with self.mutex:
+            while self.shut:
+                self.changed.wait()
+            self.inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.mutex:
+            self.inside -= 1
+            if self.shut:
+                self.changed.notify_all()
+
+    def drain(self) -> None:
+        with self.mutex:
+            self.changed.wait_for(lambda: not self.shut)
+            self.shut = True
+            try:
+                self.changed.wait_for(lambda: not self.inside)
+            except KeyboardInterrupt:
+                self.shut = False
+                self.changed.notify_all()
+                raise
+
+    def reopen(self) -> None:
+        with self.mutex:
+            self.shut = False
+            self.changed.notify_all()
+
+
+GATE = _Gate()
+
+
+def process_lock(name: str) -> threading.Lock:
+    """A forked child gets a new one, since it may have inherited a lock that is held."""
+    return _locks.setdefault((os.getpid(), name), threading.Lock())
 
 
 def cores() -> int:
@@ -24,28 +73,25 @@ def map_chunks(work: Callable[[Any], Iterable[T]], items: Sequence[Any] | Any, s
     chunks = [items[start : start + size] for start in range(0, len(items), size)]
     if len(chunks) <= 1:
         return [result for chunk in chunks for result in work(chunk)]
-    with serial_libraries(), ThreadPoolExecutor(cores()) as pool:
+    with serial_blas(), ThreadPoolExecutor(cores()) as pool:
         return [result for results in pool.map(work, chunks) for result in results]
 
 
 @contextmanager
-def serial_libraries() -> Iterator[None]:
-    """The threads of BLAS and OpenCV, under ours, spin against each other. Their limits are the whole
-    process's, so they are put back when the last user leaves."""
+def serial_blas() -> Iterator[None]:
+    """BLAS's own threads, under ours, spin against each other. The limit is the whole process's, so it
+    is lifted when the last user leaves. OpenCV's is left alone: changing it hangs a forked child."""
     global _users
-    with _lock:
+    with process_lock("limits"):
         if not _users and os.environ.get("OPENBLAS_NUM_THREADS") != "1":
             from threadpoolctl import threadpool_limits
 
             _limits.enter_context(threadpool_limits(1, "blas"))
-        if not _users and cv2.getNumThreads() > 1:
-            _limits.callback(cv2.setNumThreads, cv2.getNumThreads())
-            cv2.setNumThreads(1)
         _users += 1
     try:
         yield
     finally:
-        with _lock:
+        with process_lock("limits"):
             _users -= 1
             if not _users:
                 _limits.close()

@@ -63,10 +63,11 @@ def _index(options: Namespace) -> Iterator["cloudindex.Index"]:
 def _cluster(address: str) -> Iterator[dict[str, Any]]:
     try:
         from distributed import Client
+        from distributed.comm import resolve_address
     except ImportError:
         raise UnavailableError.extra("dask", "--scheduler") from None
     try:
-        client = Client(address, set_as_default=False, timeout=10)
+        client = Client(resolve_address(address), set_as_default=False, timeout=10)
     except (OSError, ValueError, RuntimeError) as error:
         raise UnavailableError(f"can't reach a Dask scheduler at {address}: {error}") from None
     with client:

@@ -33,14 +33,14 @@ def texture_cloud(pixels: Pixels, scale: float = 1.0) -> Cloud:
     """
     width, height = working_size(pixels.shape[1], pixels.shape[0], AREA * scale**2, CELL)
     rows, columns = height // CELL, width // CELL
-    level: Array = cv2.transform(resample(pixels, width, height).astype(np.float32), OPPONENTS)
+    level: Array = cv2.transform(resample(pixels.astype(np.float32), width, height), OPPONENTS)
     # The levels share a canvas, each with a mirrored margin of one cell, so that each filter is one
     # call. Every call gives up the GIL, and threads lose more in retaking it than the margins cost.
     high, wide = rows + 2, columns + 2
     corners = {4: (2 * high + 2 * (high % 2), 0), 2: (0, 0), 1: (0, 2 * wide)}  # by the pixels across a cell
     canvas = np.zeros((corners[4][0] + 4 * high, 4 * wide, 3), np.float32)
     for cell, (top, left) in corners.items():
-        level = level if cell == CELL else cv2.pyrDown(level)
+        level = level if cell == CELL else _next_level(level)
         place = canvas[top : top + cell * high, left : left + cell * wide]
         cv2.copyMakeBorder(level, cell, cell, cell, cell, cv2.BORDER_REFLECT_101, dst=place)
 
@@ -59,6 +59,12 @@ def texture_cloud(pixels: Pixels, scale: float = 1.0) -> Cloud:
     energies = np.log(np.concatenate([*(edges + LIGHTNESS_NOISE), *(bands[:, 1:] + COLOUR_NOISE)]))
     features = np.concatenate([level.reshape(-1, 3).T, bands[:, 0], energies])
     return Cloud(features.T, grid_positions(rows, columns))
+
+
+def _next_level(level: Array) -> Array:
+    """As `cv2.pyrDown`, which would wake OpenCV's own threads to spin against ours."""
+    blurred = cv2.GaussianBlur(level, (5, 5), 0)
+    return cv2.resize(blurred, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_NEAREST)
 
 
 def _derivative_magnitudes(plane: Array) -> Array:

@@ -3,7 +3,6 @@
 import io
 import os
 import stat
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from cloudindex.errors import ArgumentError, ImageError
 from cloudindex.images.colour import from_array, plain_mode, to_srgb
 from cloudindex.images.formats import check_size, is_plain_tiff, open_header
 from cloudindex.images.resample import working_size
+from cloudindex.threads import process_lock
 
 ImageLike: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | Array
 
@@ -40,7 +40,6 @@ _UPRIGHTING = {
     7: _FLIP.TRANSVERSE,
     8: _FLIP.ROTATE_90,
 }
-_one_huge_image: dict[int, threading.Lock] = {}  # by process, since a fork may copy a held lock
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +129,7 @@ def _decode_file(file: IO[bytes], area: float, mended: bool = False) -> Picture:
     size = image.size
     image.draft(None, working_size(*size, area))
     huge = image.width * image.height > HUGE
-    with _one_huge_image.setdefault(os.getpid(), threading.Lock()) if huge else nullcontext():
+    with process_lock("huge image") if huge else nullcontext():
         if _is_deep_colour(image) or (huge and image.format == "TIFF"):
             return _decode_deep(file, image.info, area)
         is_jpeg = image.format in ("JPEG", "MPO")

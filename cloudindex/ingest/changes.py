@@ -67,7 +67,7 @@ def find_changes(store: Store, root: str, exclude: Iterable[str] | None, prune: 
         failure = failures.get(id)
         if id in by_hand:
             report.skipped[id] = "its id belongs to an image from add(); remove that to index the file"
-        elif failure is None or failure.stamp != files[id]:
+        elif failure is None or tuple(failure.stamp or ()) != files[id]:
             changes.describe.append(id)
         elif failure.reason:
             report.skipped[id] = failure.reason

@@ -23,6 +23,7 @@ from cloudindex.images.signature import signature
 from cloudindex.images.walk import Stamp, settled_stamp
 from cloudindex.presets import Pipeline
 from cloudindex.store.records import Description, Windows
+from cloudindex.threads import GATE
 
 T = TypeVar("T")
 Source: TypeAlias = ImageLike | Cloud
@@ -87,7 +88,8 @@ def _read(pipeline: Pipeline, source: Source | File) -> _Read | Refused:
         if isinstance(source, np.ndarray | Image.Image):
             return _Read(decode(source, pipeline.area), _digest_of_array(source))
         if isinstance(source, File):
-            source, stamp = source.path, stamp_before_reading(source.path)
+            source = source.path
+            stamp = stamp_before_reading(source)
             if not passes_for_image(source):
                 return Refused(None, stamp)
         with open_bytes(source) as file:
@@ -114,9 +116,11 @@ def clouds_of(pipeline: Pipeline, source: Picture | Cloud) -> list[Cloud]:
 
 
 def description_of(pipeline: Pipeline, clouds: list[Cloud], pixels: Pixels | None) -> Description:
-    models = [
-        channel.model.describe(cloud.points) for channel, cloud in zip(pipeline.channels, clouds, strict=True)
-    ]
+    with GATE:  # OpenBLAS hangs a fork that comes while its threads are at work.
+        models = [
+            channel.model.describe(cloud.points)
+            for channel, cloud in zip(pipeline.channels, clouds, strict=True)
+        ]
     return Description(models, None if pixels is None else signature(pixels))
 
 

@@ -15,7 +15,7 @@ from cloudindex.store.edit import Edit
 from cloudindex.store.records import Description, Encoding, State, Windows, generation_key
 from cloudindex.store.store import Store
 from cloudindex.store.view import View
-from cloudindex.threads import map_chunks, serial_libraries
+from cloudindex.threads import map_chunks, serial_blas
 
 # The share of the fitted images that must have changed. Shares keep the cost per image flat.
 DRIFT, DRIFT_WHILE_BUILDING = 0.1, 3.0
@@ -38,7 +38,7 @@ def learn(view: View, pipeline: Pipeline, named: Sequence[str] | None = None) ->
     chosen = [view.row(id) for id in named or ()]
     rows = list(dict.fromkeys(chosen + view.drawn(sample_size(pipeline.channels, count))))
     ids = [view.entry(row).id for row in rows[:count]]
-    with serial_libraries():
+    with serial_blas():
         fit, profiles = Fit.learn(pipeline.channels, ids, [view.description(row).models for row in rows])
     return fit, dict(zip(rows, profiles, strict=True))
 

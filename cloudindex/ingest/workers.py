@@ -21,7 +21,7 @@ from cloudindex.images.decode import as_image_errors, open_bytes
 from cloudindex.images.formats import check_size
 from cloudindex.ingest.describe import Described, File, Refused, Source, describe
 from cloudindex.presets import Pipeline
-from cloudindex.threads import cores, serial_libraries
+from cloudindex.threads import cores, serial_blas
 
 MAX_BATCH, MAX_BATCH_BYTES = 16, 16 << 20
 BATCH_SECONDS = 0.1
@@ -73,7 +73,7 @@ def describe_all(
         return list(zip(batch, results, strict=True))
 
     with ExitStack() as stack:
-        stack.enter_context(serial_libraries())
+        stack.enter_context(serial_blas())
         pool = executor or stack.enter_context(ThreadPoolExecutor(workers))
         stack.callback(lambda: [future.cancel() for _, future in flying])
         for batch in chain(first, batches):
@@ -93,7 +93,7 @@ class _Pace:
 
 def _work(pipeline: Pipeline, batch: list[Job]) -> tuple[list[Described | Refused], float]:
     start = time.perf_counter()
-    with serial_libraries() if len(batch) > 1 else nullcontext():
+    with serial_blas() if len(batch) > 1 else nullcontext():
         return describe(pipeline, [job.source for job in batch]), time.perf_counter() - start
 
 

@@ -13,7 +13,7 @@ from cloudindex.store.records import ID_COLUMN
 from cloudindex.store.view import View
 from cloudindex.threads import map_chunks, parallel_faiss
 
-CANDIDATES = 6  # for each thumbnail. Larger groups join up through chains of them.
+CANDIDATES = 6  # for each thumbnail, beside itself
 _FREQUENCIES, _CHUNK = 6, 2048
 
 
@@ -59,20 +59,33 @@ def contents(view: View) -> Contents:
 
 
 def duplicate_groups(held: Contents, threshold: float) -> list[DuplicateGroup]:
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     if not held.ids:
         return []
-    pairs = np.array(held.signed, int)[_near_pairs(held.signatures, threshold)]
-    links = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(len(held.ids),) * 2)
-    components = connected_components(links, directed=False)[1]
+    components = np.arange(len(held.ids)) + len(held.signed)
+    components[held.signed] = _near_components(held.signatures, threshold)
     sizes = np.bincount(components, [len(ids) for ids in held.ids])
     members = defaultdict(list)
     for at in np.flatnonzero(sizes[components] > 1):
         members[components[at]].append((-held.areas[at], tuple(sorted(held.ids[at]))))
     groups = [DuplicateGroup(tuple(ids for _, ids in sorted(each))) for each in members.values()]
     return sorted(groups, key=lambda group: group.copies)
+
+
+def _near_components(signatures: Array, threshold: float) -> Array:
+    """A number for each signature, shared by those that a chain of near copies joins."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    count = len(signatures)
+    if count < 2 or not threshold:
+        return np.arange(count)
+    pairs = _near_pairs(signatures, threshold)
+    links = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(count, count))
+    components = connected_components(links, directed=False)[1]
+    if np.bincount(pairs[:, 0], minlength=1).max() <= CANDIDATES:
+        return components
+    # A burst filled its members' lists of candidates, so look again with one of each group.
+    return _near_components(signatures[np.unique(components, return_index=True)[1]], threshold)[components]
 
 
 def _near_pairs(signatures: Array, threshold: float) -> Array:
@@ -87,8 +100,6 @@ def _near_pairs(signatures: Array, threshold: float) -> Array:
         at, which = np.nonzero((distances < threshold) & (others >= 0))
         return [np.column_stack([places[at], others[at, which]])]
 
-    if len(signatures) < 2 or not threshold:
-        return np.empty((0, 2), int)
     places = np.arange(len(signatures))
     neighbours = _neighbours(
         np.vstack(map_chunks(lambda chunk: [_low_frequencies(vectors(chunk))], places, _CHUNK))

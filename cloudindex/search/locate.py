@@ -89,7 +89,7 @@ def _fine_match(crop: Array, picture: Array, coarse: Match) -> Match:
     for steps in (np.linspace(-1.2, 1.2, 11), np.linspace(-0.16, 0.16, 5)):
         _, x, y, scale, template = min(map(attempt, scale * STEP**steps), key=lambda each: each[0])
     whole_pixels = np.array([[1, 0, x], [0, 1, y]], np.float32)
-    warps = [whole_pixels]
+    warps: list[Array] = [whole_pixels]
     with suppress(cv2.error):  # It did not converge.
         stop = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 6, 1e-4
         warps.append(cv2.findTransformECC(template, picture, whole_pixels.copy(), cv2.MOTION_AFFINE, stop)[1])

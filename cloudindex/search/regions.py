@@ -17,7 +17,7 @@ from cloudindex.store.view import View
 
 SCALES = (0.25, 0.33, 0.42, 0.52, 0.65, 0.85)  # at which the query is described
 PART_AREA = 0.8  # A query that covers less of its source than this is a part.
-PART_GAIN = 0.6  # So is one whose nearest windows are this much nearer than the nearest wholes.
+PART_GAIN, PART_MARGIN = 0.7, 0.15  # So is one whose nearest windows beat the nearest wholes by both.
 
 _BOXES = [WHOLE_PICTURE, *WINDOWS]
 
@@ -65,7 +65,9 @@ class PartQuery:
             return (right - left) * (bottom - top) < PART_AREA
         span, weight = self.fit.span(self.channel)
         whole_distances = distances_between(self.profile[span], wholes.vectors[:, span], False) / weight
-        return bool(window_distances[:3].mean() < PART_GAIN * np.sort(whole_distances)[:3].mean())
+        return bool(
+            window_distances[:3].mean() < PART_GAIN * np.sort(whole_distances)[:3].mean() - PART_MARGIN
+        )
 
     def best_pairs(self, rows: Sequence[int]) -> tuple[Shortlist, Array, list[Box]]:
         """Each image as its window that is nearest to the query at any scale, in the order given.

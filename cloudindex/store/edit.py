@@ -10,6 +10,8 @@ import numpy as np
 
 from cloudindex.arrays import Array
 from cloudindex.store import records
+from cloudindex.store.folder import damaged
+from cloudindex.store.probe import checksum
 from cloudindex.store.records import (
     COLUMN_BLOCK,
     PROFILE_BLOCK,
@@ -19,7 +21,6 @@ from cloudindex.store.records import (
     Failure,
     State,
     Windows,
-    checksum,
     generation_key,
     number,
     pack,
@@ -36,8 +37,9 @@ class Edit(View):
         self._profiles: dict[tuple[bytes, int], dict[int, Array | None]] = defaultdict(dict)
         self._columns: dict[tuple[str, int], dict[int, list[Any]]] = defaultdict(dict)
 
-    def put(self, key: bytes, payload: bytes) -> None:
-        self.transaction.put(key, payload + checksum(key, payload))
+    def put(self, key: bytes, payload: bytes, last: bool = False) -> None:
+        if not self.transaction.put(key, payload + checksum(key, payload), append=last):
+            raise damaged(self.path, f"record {key.hex()} is out of place")
 
     def add(self, entry: Entry, description: Description, windows: Windows | None) -> int:
         """Store an image under a new row, in place of any with its id."""
@@ -49,7 +51,7 @@ class Edit(View):
         self.state.count += 1
         self.state.changes += 1
         self.name(row, entry)
-        self.put(records.DESCRIPTIONS + number(row), pack(description))
+        self.put(records.DESCRIPTIONS + number(row), pack(description), last=True)
         if windows:
             self.put(records.WINDOWS + number(row), pack(windows))
         return row

@@ -1,9 +1,6 @@
 """One LMDB environment for each data folder in a process, safe across threads, growth and forks."""
 
 import os
-import shutil
-import sys
-import threading
 import time
 import weakref
 from collections.abc import Iterator
@@ -15,55 +12,11 @@ from typing import Any
 import lmdb
 
 from cloudindex.errors import BusyError, CloudIndexError, StorageError
-from cloudindex.store.folder import damaged
+from cloudindex.store.folder import READERS, damaged, disk_errors, usable_lock
+from cloudindex.threads import GATE, process_lock
 
 MIN_MAP = 64 << 20
-READERS = 1022  # queries at one instant, over all processes
-_LOCK_BYTES = 64 * (READERS + 2)
 
-_READ_EVERYTHING = """
-import os, sys, lmdb
-with lmdb.open(os.fsencode(sys.argv[1]), readonly=True, lock=sys.argv[2] == "True").begin() as transaction:
-    for _ in transaction.cursor(): pass
-"""
-
-
-class _Gate:
-    """Transactions pass together. Resizing a map, or forking, waits until none is left."""
-
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self.mutex, self.opening = threading.Lock(), threading.Lock()
-        self.changed = threading.Condition(self.mutex)
-        self.inside, self.shut = 0, False
-
-    def __enter__(self) -> None:
-        with self.mutex:
-            while self.shut:
-                self.changed.wait()
-            self.inside += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self.mutex:
-            self.inside -= 1
-            if self.shut:
-                self.changed.notify_all()
-
-    def drain(self) -> None:
-        with self.mutex:
-            self.changed.wait_for(lambda: not self.shut)
-            self.shut = True
-            self.changed.wait_for(lambda: not self.inside)
-
-    def reopen(self) -> None:
-        with self.mutex:
-            self.shut = False
-            self.changed.notify_all()
-
-
-GATE = _Gate()
 _environments: "weakref.WeakValueDictionary[tuple[int, int], Environment]" = weakref.WeakValueDictionary()
 
 
@@ -82,14 +35,13 @@ def _watch_forks() -> None:
 
 def shared_environment(folder: Path) -> "Environment":
     """LMDB refuses a second open in one process, so handles share one until the last lets go."""
-    with GATE, GATE.opening:
+    with GATE, process_lock("environments"):
         _watch_forks()
         status = os.stat(folder / "data.mdb")
         identity = status.st_dev, status.st_ino
         environment = _environments.get(identity)
         if environment is None:
-            environment = _environments[identity] = Environment(folder, status)
-        environment.file = os.path.realpath(folder / "data.mdb")  # The index may have been moved.
+            environment = _environments[identity] = Environment(folder, status.st_size)
         return environment
 
 
@@ -117,26 +69,11 @@ def translate(error: lmdb.Error, index: Path) -> CloudIndexError:
 
 
 class Environment:
-    def __init__(self, folder: Path, status: os.stat_result) -> None:
-        self.index, self.file, self.inode = folder.parent, os.fspath(folder / "data.mdb"), status.st_ino
-        if status.st_size == 0:  # LMDB would take it for a new database.
-            raise damaged(self.index, "its data file is empty")
-        self.locked = _usable_lock(folder / "lock.mdb")
-        self.writable = self.locked and os.access(self.file, os.W_OK)
-        with lmdb_errors(self.index):
-            self.lmdb = self._open(folder, max(MIN_MAP, 2 * status.st_size))
-            needed = self._needed_size()
-        self.size = os.stat(self.file).st_size
-        # Reading past a cut file's end is a signal. But a writer killed before `extend` leaves a
-        # short file that is whole, so another process finds out which this is.
-        if self.size < needed:
-            import subprocess
-
-            probe = [sys.executable, "-c", _READ_EVERYTHING, str(folder), str(self.locked)]
-            if self.size % 4096 or subprocess.run(probe, capture_output=True, check=False).returncode:
-                self.lmdb.close()
-                raise damaged(self.index, "its data file is cut short")
-        self.size = min(self.size, needed)
+    def __init__(self, folder: Path, size: int) -> None:
+        self.locked = usable_lock(folder)
+        self.writable = self.locked and os.access(folder / "data.mdb", os.W_OK)
+        with lmdb_errors(folder.parent):
+            self.lmdb = self._open(folder, max(MIN_MAP, 2 * size))
 
     def _open(self, folder: Path, map_size: int) -> Any:
         options = {"map_size": map_size, "readonly": not self.writable, "lock": self.locked, "create": False}
@@ -146,30 +83,12 @@ class Environment:
             time.sleep(pause)
         return open_lmdb(folder, **options)
 
-    def _needed_size(self) -> int:
-        return int((self.lmdb.info()["last_pgno"] + 1) * self.lmdb.stat()["psize"])
-
-    def extend(self) -> None:
-        """Make the file as long as its last page, so that its size shows a cut. Writers only."""
-        needed = self._needed_size()
-        if os.stat(self.file).st_size < needed:
-            os.truncate(self.file, needed)
-        self.size = needed
-
-    def grow(self) -> None:
+    def grow(self, folder: Path) -> None:
         """Double the map, beyond whatever another process has written."""
+        GATE.drain()
         try:
-            GATE.drain()
-            with lmdb_errors(self.index):
-                self.lmdb.set_mapsize(2 * max(self.lmdb.info()["map_size"], os.stat(self.file).st_size))
+            with lmdb_errors(folder.parent), disk_errors(folder.parent):
+                size = os.stat(folder / "data.mdb").st_size
+                self.lmdb.set_mapsize(2 * max(self.lmdb.info()["map_size"], size))
         finally:
             GATE.reopen()
-
-
-def _usable_lock(lock: Path) -> bool:
-    """LMDB maps a sparse lock file, and touching that on a full disk is a signal. So fill it first."""
-    with suppress(OSError), open(lock, "xb") as file:
-        file.write(bytes(_LOCK_BYTES))
-    if not os.access(lock, os.W_OK):
-        return False
-    return lock.stat().st_size >= _LOCK_BYTES or shutil.disk_usage(lock.parent).free > 16 * _LOCK_BYTES

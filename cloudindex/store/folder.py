@@ -11,7 +11,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cloudindex.errors import (
@@ -25,6 +25,8 @@ from cloudindex.errors import (
 
 FORMAT = 1
 MARKER, LOCK, STAGING, DERIVED = "cloudindex.json", "write.lock", "staging", "derived"
+READERS = 1022  # queries at one instant, over all processes
+_LOCK_BYTES = 64 * (READERS + 2)
 
 
 @contextmanager
@@ -134,6 +136,16 @@ def next_data(path: Path) -> Iterator[Path]:
             shutil.rmtree(staging, ignore_errors=True)
     for number in older:  # Open readers keep their mapping, and move on at their next query.
         shutil.rmtree(data_folder(path, number), ignore_errors=True)
+
+
+def usable_lock(data: Path) -> bool:
+    """LMDB maps a sparse lock file, and touching that on a full disk is a signal. So fill it first."""
+    lock = data / "lock.mdb"
+    with suppress(OSError), open(lock, "xb") as file:
+        file.write(bytes(_LOCK_BYTES))
+    if not os.access(lock, os.W_OK):
+        return False
+    return lock.stat().st_size >= _LOCK_BYTES or shutil.disk_usage(data).free > 16 * _LOCK_BYTES
 
 
 def _sync_folder(path: Path) -> None:

@@ -14,7 +14,7 @@ from cloudindex.arrays import Array
 STATE = b"S"
 IDS = b"i"  # + hash of (seed, id): the image's row. Key order is therefore a random draw.
 ENTRIES = b"e"  # + row
-DESCRIPTIONS = b"m"  # + row
+DESCRIPTIONS = b"z"  # + row. It is the last table, so its records are appended, which fills their pages.
 WINDOWS = b"w"  # + row
 COLUMNS = b"c"  # + hash of a name + block: one field of many rows
 FAILURES = b"f"  # + hash of (seed, id)
@@ -28,7 +28,6 @@ PROFILE_BLOCK, COLUMN_BLOCK = 128, 256
 WINDOWS_PER_IMAGE = 10
 PROFILES_PER_IMAGE = {WHOLE: 1, PARTS: WINDOWS_PER_IMAGE}
 ID_COLUMN, STAMP_COLUMN = "id", "stamp"
-CHECKSUM_BYTES = 8
 _ARRAY = 1
 
 
@@ -114,10 +113,6 @@ def column_values(value: Any) -> list[Any]:
         for each in values
         if not isinstance(each, dict | list)
     ]
-
-
-def checksum(key: bytes, payload: bytes | memoryview) -> bytes:
-    return xxhash.xxh3_64_digest(payload, xxhash.xxh3_64_intdigest(key))
 
 
 def pack(value: Any) -> bytes:

@@ -2,27 +2,35 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import lmdb
 
 from cloudindex.errors import ArgumentError, BusyError, CloudIndexError, ReadOnlyError
 from cloudindex.store import folder
 from cloudindex.store.edit import Edit
-from cloudindex.store.environment import (
-    GATE,
-    Environment,
-    lmdb_errors,
-    open_lmdb,
-    shared_environment,
-    translate,
-)
+from cloudindex.store.environment import Environment, lmdb_errors, open_lmdb, shared_environment, translate
+from cloudindex.store.probe import damage_in
 from cloudindex.store.records import State
+from cloudindex.store.seal import seal, vouch
 from cloudindex.store.view import View
+from cloudindex.threads import GATE
 
 T = TypeVar("T")
+
+
+class _Current(NamedTuple):
+    environment: Environment
+    data: Path
+    file: str
+    successor: str  # the folder that a compaction would make
+    stamp: tuple[int, int, int]  # of the file, when it was last vouched for
+
+
+class _Overtaken(Exception):
+    """A reader that can't write the lock file is invisible to writers, who may have reused its pages."""
 
 
 class Store:
@@ -31,33 +39,31 @@ class Store:
     def __init__(self, path: Path, writable: bool, timeout: float) -> None:
         self.path, self.writable, self.timeout = path, writable, timeout
         self._closed = False
-        self._current: tuple[Environment, str, str] | None = None  # with its file, and the next folder
+        self._held: _Current | None = None
         self._last: tuple[Environment, int, State] | None = None
-        if writable and not self._environment().writable:
+        if writable and not self._current().environment.writable:
             raise ReadOnlyError(f"can't write to {path}: check its permissions, and that its disk has room")
 
     @staticmethod
     def create(path: Path, recipe: dict[str, Any], timeout: float) -> None:
-        with (
-            folder.founding(path, timeout) as staging,
-            lmdb_errors(path),
-            open_lmdb(staging, lock=False, lib_version=0) as environment,
-            environment.begin(write=True) as transaction,
-        ):
-            Edit(path, transaction, State(recipe)).finish()
+        with folder.founding(path, timeout) as staging, lmdb_errors(path):
+            environment = open_lmdb(staging, lock=False, lib_version=0)
+            with environment, environment.begin(write=True) as transaction:
+                Edit(path, transaction, State(recipe)).finish()
+            seal(staging, commit=1)
 
     def close(self) -> None:
-        self._closed, self._current, self._last = True, None, None
+        self._closed, self._held, self._last = True, None, None
 
     def read(self, work: Callable[[View], T]) -> T:
         """Run `work` on the latest commit. Views of one commit share one `State` object."""
         for _ in range(20):
-            environment = self._environment()
+            current = self._current()
             try:
                 with GATE:
-                    return self._read(environment, work)
+                    return self._read(current.environment, work)
             except lmdb.MapResizedError:
-                environment.grow()
+                current.environment.grow(current.data)
             except _Overtaken:
                 continue
             except lmdb.Error as error:
@@ -68,9 +74,8 @@ class Store:
         transaction, view = environment.lmdb.begin(), None
         commit, last = transaction.id(), self._last
         try:
-            view = View(
-                self.path, transaction, last[2] if last and last[:2] == (environment, commit) else None
-            )
+            state = last[2] if last and last[:2] == (environment, commit) else None
+            view = View(self.path, transaction, state)
             self._last = environment, commit, view.state
             return work(view)
         finally:
@@ -82,10 +87,19 @@ class Store:
             if not environment.locked and environment.lmdb.info()["last_txnid"] != commit:
                 raise _Overtaken
 
+    def read_through(self) -> None:
+        """Raise if any record or page is damaged."""
+        data = self._current().data
+        if problem := damage_in(str(data)):
+            if self._current().data != data:  # compacted meanwhile
+                return self.read_through()
+            raise folder.damaged(self.path, problem)
+        return None
+
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Hold the index against other writers. `write` and `compact` are called inside this."""
-        self._environment()
+        self._current()
         if not self.writable:
             raise ReadOnlyError("this index is open for reading: use Index.open(path, writable=True)")
         with folder.write_lock(self.path, self.timeout):
@@ -94,75 +108,64 @@ class Store:
     def write(self, work: Callable[[Edit], T]) -> T:
         """Run `work` as one durable commit."""
         while True:
-            environment = self._environment()
+            environment, data, *_ = self._current()
             try:
-                with GATE, folder.disk_errors(self.path):
+                with GATE:
                     environment.lmdb.reader_check()  # A killed reader would keep old pages from reuse.
-                    environment.extend()
                     with environment.lmdb.begin(write=True) as transaction:
-                        edit = Edit(self.path, transaction)
+                        edit, commit = Edit(self.path, transaction), transaction.id()
                         result = work(edit)
                         edit.finish()
-                    environment.extend()
+                        seal(data, commit - 1, committing=True)
+                    seal(data, commit)
                     return result
             except (lmdb.MapFullError, lmdb.MapResizedError):
-                environment.grow()
+                environment.grow(data)
             except lmdb.Error as error:
                 raise translate(error, self.path) from None
 
     def compact(self) -> None:
         with folder.next_data(self.path) as staging:
             self._copy(staging)
-        self._last = None
+        self._held = self._last = None  # The old file's space is freed when its last mapping goes.
 
     def copy(self, target: Path) -> None:
         with folder.founding(target, self.timeout) as staging:
             self._copy(staging)
 
     def _copy(self, staging: Path) -> None:
-        def copy(_: View) -> None:
+        def copy(view: View) -> None:
             with open(staging / "data.mdb", "wb") as data:
                 environment.lmdb.copyfd(data.fileno(), compact=True)
 
-        environment = self._environment()
+        environment = self._current().environment
         self.read(copy)
+        seal(staging, commit=1)
 
-    def _environment(self) -> Environment:
-        """The current one, after a compaction or a fork too."""
+    def _current(self) -> _Current:
+        """After another's commit, a compaction or a fork too."""
         if self._closed:
             raise ArgumentError("this index is closed: open it again")
-        if current := self._current:
-            environment, file, successor = current
-            try:
-                status = os.stat(file)
-            except OSError:
-                pass
-            else:
-                if (
-                    environment.lmdb
-                    and status.st_ino == environment.inode
-                    and not os.access(successor, os.F_OK)
-                ):
-                    if status.st_size < environment.size:
-                        raise folder.damaged(self.path, "its data file is cut short")
-                    return environment
-        return self._open_current()
-
-    def _open_current(self) -> Environment:
+        held = self._held
+        if held and held.environment.lmdb and not os.access(held.successor, os.F_OK):
+            with suppress(OSError):
+                if _stamp(os.stat(held.file)) == held.stamp:
+                    return held
         number = folder.current_number(self.path)
+        data, successor = (folder.data_folder(self.path, each) for each in (number, number + 1))
         try:
-            environment = shared_environment(folder.data_folder(self.path, number))
+            stamp = _stamp(vouch(data))
+            held = _Current(shared_environment(data), data, str(data / "data.mdb"), str(successor), stamp)
         except (OSError, CloudIndexError) as error:
             if folder.current_number(self.path) != number:  # compacted meanwhile
-                return self._open_current()
+                return self._current()
             if isinstance(error, FileNotFoundError):
                 raise folder.damaged(self.path, "its data file is missing") from None
             with folder.disk_errors(self.path):
                 raise
-        current, successor = (folder.data_folder(self.path, each) for each in (number, number + 1))
-        self._current = environment, str(current / "data.mdb"), str(successor)
-        return environment
+        self._held = held
+        return held
 
 
-class _Overtaken(Exception):
-    """A reader that can't write the lock file is invisible to writers, who may have reused its pages."""
+def _stamp(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_ino, status.st_size, status.st_mtime_ns

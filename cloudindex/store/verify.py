@@ -1,27 +1,12 @@
-"""Checking every record, and that the tables agree."""
+"""Checking that the tables agree with each other."""
 
 import numpy as np
 
-from cloudindex.errors import DamagedIndexError
 from cloudindex.store import records
 from cloudindex.store.view import View
 
 
-def record_problems(view: View) -> list[str]:
-    try:
-        last, count = b"", 0
-        for key, _ in view.scan(b""):  # This checks each checksum.
-            if key <= last or view.get(key) is None:
-                return [f"record {key.hex()} is out of place"]
-            last, count = key, count + 1
-        if count != view.transaction.stat()["entries"]:
-            return [f"only {count} of {view.transaction.stat()['entries']} records can be reached"]
-        return _disagreements(view)
-    except DamagedIndexError as error:
-        return [str(error)]
-
-
-def _disagreements(view: View) -> list[str]:
+def disagreements(view: View) -> list[str]:
     rows, ids = view.column(records.ID_COLUMN)
     problems = [
         f"the records of {id!r} disagree"

@@ -1,6 +1,6 @@
 """Reading one commit. Every value is checked, and is a copy that outlives the transaction."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,15 +12,14 @@ from cloudindex.arrays import Array, Rows
 from cloudindex.errors import ArgumentError, UnknownIdError
 from cloudindex.store import records
 from cloudindex.store.folder import damaged
+from cloudindex.store.probe import CHECKSUM_BYTES, checksum
 from cloudindex.store.records import (
-    CHECKSUM_BYTES,
     PROFILE_BLOCK,
     Description,
     Entry,
     Failure,
     State,
     Windows,
-    checksum,
     generation_key,
     number,
     unpack,

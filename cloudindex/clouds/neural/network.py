@@ -3,7 +3,6 @@
 import hashlib
 import os
 import tempfile
-import threading
 import zipfile
 from contextlib import suppress
 from functools import cache
@@ -14,18 +13,17 @@ import numpy as np
 
 from cloudindex.arrays import Array
 from cloudindex.errors import UnavailableError, VersionError
+from cloudindex.threads import process_lock
 
 REPOSITORY = "facebook/dinov2-small"
 WEIGHTS_FILE = "model.safetensors"
 WEIGHTS_SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
 CONVERSION = 1  # Raise it when `convert` changes.
 
-_loading = threading.Lock()
-
 
 def network(folder: str | None) -> tuple[Any, Array]:
     """A session, and the position embeddings (37, 37, 384). One serves every thread of a process."""
-    with _loading:
+    with process_lock("network"):
         return _load(folder or os.environ.get("CLOUDINDEX_WEIGHTS"))
 
 

@@ -1,0 +1,76 @@
+import pytest
+
+from cloudindex import ArgumentError, UnknownIdError
+from tests.pictures import cloud, ids
+
+METADATA = {
+    "a/1": {"year": 2020, "tags": ["sea", "sun"], "date": "2020-05-01", "seen": True},
+    "a/b/2": {"year": 2021.0, "tags": ["sea"], "date": "2021-01-01", "seen": 1},
+    "ab/3": {"year": "2022", "tags": [], "seen": False, "note": None},
+    "4": {"year": 2023, "sizes": [1, 10]},
+}
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"where": {"year": 2021}}, "a/b/2"),
+        ({"where": {"year": [2020, "2022"]}}, "a/1 ab/3"),
+        ({"where": {"year": {"$gte": 2021}}}, "4 a/b/2"),
+        ({"where": {"year": {"$gt": 2020, "$lt": 2023}}}, "a/b/2"),
+        ({"where": {"year": {"$lte": 2020}, "tags": "sea"}}, "a/1"),
+        ({"where": {"date": {"$lt": "2021"}}}, "a/1"),
+        ({"where": {"tags": {"$ne": "sun"}}}, "4 a/b/2 ab/3"),
+        ({"where": {"year": {"$nin": [2020, 2023]}}}, "a/b/2 ab/3"),
+        ({"where": {"sizes": {"$gt": 2, "$lt": 9}}}, ""),
+        ({"where": {"seen": True}}, "a/1"),
+        ({"where": {"seen": 1}}, "a/b/2"),
+        ({"where": {"note": None}}, "ab/3"),
+        ({"where": {"unknown": 1}}, ""),
+        ({"where": {}}, "4 a/1 a/b/2 ab/3"),
+        ({"folder": "a"}, "a/1 a/b/2"),
+        ({"folder": "./a/b/"}, "a/b/2"),
+        ({"within": ["4", "a/1"], "where": {"tags": "sea"}}, "a/1"),
+        ({"within": []}, ""),
+    ],
+)
+def test_a_filter_gives_exactly_its_matches(index, options, expected):
+    index.add_many((id, cloud(number), fields) for number, (id, fields) in enumerate(METADATA.items()))
+    for more in ({}, {"method": "ranking"}, {"relevant": ["4"]}):
+        assert sorted(ids(index.search(id="a/1", **options, **more))) == expected.split()
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        "year=1",
+        {"n": {"$like": 1}},
+        {"n": {"$gt": None}},
+        {"n": {"$in": 3}},
+        {"n": {}},
+        {"n": [[1]]},
+        {"$or": []},
+        {"n": object()},
+    ],
+)
+def test_a_bad_filter_is_refused(index, where):
+    with pytest.raises(ArgumentError, match="where"):
+        index.search(cloud(0), where=where)
+
+
+def test_an_unknown_id_in_within_is_refused(clouds):
+    with pytest.raises(UnknownIdError):
+        clouds.search(id="0/0", within=["typo"])
+
+
+def test_changed_metadata_is_filtered_at_once(clouds):
+    assert ids(clouds.search(id="0/0", where={"n": 7})) == ["1/7"]
+    clouds.update_metadata("1/7", {"n": None, "star": True})
+    assert clouds.search(id="0/0", where={"n": 7}) == []
+    assert clouds.search(id="0/0", where={"star": True})[0].metadata == {"group": 1, "star": True}
+
+
+def test_a_distance_threshold(clouds):
+    every = clouds.search(id="0/0", k=120)
+    limit = sorted(hit.distance for hit in every)[6]
+    assert clouds.search(id="0/0", max_distance=limit) == [hit for hit in every if hit.distance <= limit]

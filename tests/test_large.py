@@ -1,0 +1,105 @@
+"""Approximate search, on indexes that are made to count as large."""
+
+import os
+import shutil
+
+import numpy as np
+import pytest
+
+from cloudindex import Index
+from cloudindex.store import environment
+from tests.conftest import command
+from tests.pictures import cloud, ids, noise
+
+COUNT = 3000
+
+
+@pytest.fixture
+def large(index, approximate):
+    index.add_many((str(n), cloud(n, n % 40), {"n": n, "group": n % 40}) for n in range(COUNT))
+    assert index.info().approximate
+    return index
+
+
+def recall(index, **options):
+    asked = [str(n) for n in range(100, COUNT, 29)]
+    found, exact = (
+        index.search_many(ids=asked, rerank=False, exact=exact, **options) for exact in (False, True)
+    )
+    assert {len(page) for page in found} == {len(exact[0])}
+    return np.mean([len(set(ids(a)) & set(ids(b))) / len(b) for a, b in zip(found, exact, strict=True)])
+
+
+def test_recall_with_rare_common_and_distant_filters(large):
+    for where in (
+        None,
+        {"n": {"$lt": 3}},
+        {"n": {"$lt": 300}},
+        {"n": {"$gte": 300}},
+        {"group": [0, 1, 2, 3]},
+    ):
+        assert recall(large, where=where) >= 0.97, where
+    names, profiles = large.export()
+    nearest = np.argsort(np.linalg.norm(profiles - large.profile("5"), axis=1))[:10]
+    assert ids(large.search(id="5", rerank=False, exact=True)) == names[nearest].tolist()
+    assert len(large.search(id="5", k=2 * COUNT)) == COUNT
+
+
+def test_writes_show_at_once_and_removed_images_never_return(large):
+    reader, gone = Index.open(large.path), ids(large.search(id="5", k=8))[1:]
+    reader.search(id="5")
+    large.remove(*gone)
+    large.add("twin", cloud(5, 5))
+    large.add("6", cloud(5, 5))
+    for options in (
+        {},
+        {"exact": True},
+        {"where": {"n": {"$ne": -1}}},
+        {"relevant": ["45"] * ("45" not in gone)},
+    ):
+        found = ids(reader.search(id="5", k=100, **options))
+        assert {"twin", "6"} <= set(found[:5]) and not set(gone) & set(found) and len(set(found)) == 100
+
+
+@pytest.mark.parametrize("harm", ["delete", "cut", "alter"])
+def test_a_harmed_derived_file_loses_nothing(large, harm):
+    expected = large.search(id="5", exact=True)
+    for name in ("lists.faiss", "profiles", "numbers"):
+        [file] = large.path.glob(f"derived/*/{name}")
+        if harm == "delete":
+            shutil.rmtree(large.path / "derived")
+        elif harm == "cut":
+            os.truncate(file, 100)
+        else:
+            file.write_bytes(file.read_bytes()[::-1])
+        assert large.search(id="5") == Index.open(large.path).search(id="5") == expected
+        assert "derived" in command("verify", large.path, status=1).stderr
+        large.compact()
+        assert large.verify() == [] and large.info().approximate
+
+
+def test_copies_of_the_folder_and_backups_keep_their_speed(large, tmp_path):
+    shutil.copytree(large.path, tmp_path / "copy", copy_function=shutil.copy)
+    large.backup(tmp_path / "backup")
+    for name in ("copy", "backup"):
+        with Index.open(tmp_path / name) as other:
+            assert other.verify() == [] and other.info().approximate and recall(other) >= 0.97
+
+
+def test_the_map_grows_under_an_open_reader(tmp_path, monkeypatch):
+    monkeypatch.setattr(environment, "MIN_MAP", 1 << 16)
+    Index.create(tmp_path / "index").close()
+    for number in range(300):
+        noise(number).save(tmp_path / f"{number}.png")
+    with Index.open(tmp_path / "index", writable=True) as index:
+        command("build", tmp_path, index.path)
+        assert len(index) == 300
+        assert index.add_many((str(n), noise(n), {"pad": "x" * 9000}) for n in range(300)).added == 300
+
+
+def test_regions_and_duplicates_when_large(tmp_path, approximate):
+    with Index.create(tmp_path, regions=True) as index:
+        index.add_many((str(n), noise(n, (96, 64))) for n in range(260))
+        index.add("copy", noise(7, (48, 32)))
+        assert index.search(noise(9, (96, 64)).crop((20, 10, 70, 44)))[0].id == "9"
+        assert [group.ids for group in index.duplicates()] == [["7", "copy"]]

@@ -1,0 +1,130 @@
+"""Crops, overlays and duplicates."""
+
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from cloudindex import ImageError, Index
+from tests.pictures import SCENES, SURFACES, encoded, ids, save, scene, tile
+from tools.crops import overlap
+
+
+def mosaic():
+    """Coffee, with a brick corner that no other image holds."""
+    image = scene("coffee").resize((256, 256))
+    image.paste(tile("brick", 15), (128, 128))
+    return image
+
+
+@pytest.fixture(scope="module", params=["texture", "neural"])
+def regional(request, gallery, tmp_path_factory):
+    with Index.create(tmp_path_factory.mktemp("regional"), request.param, regions=True) as index:
+        index.sync(gallery)
+        index.add("mosaic", mosaic(), {"made": True})
+        yield index
+
+
+@pytest.mark.parametrize("box", [(20, 30, 110, 90), (100, 10, 250, 110), (120, 40, 190, 160)])
+@pytest.mark.parametrize("zoom", [1, 2.5])
+def test_a_crop_finds_its_source_and_its_place(regional, box, zoom):
+    for name in ("astronaut", "chelsea"):
+        crop = scene(name).crop(box)
+        hits = regional.search(
+            encoded(crop.resize((int(crop.width * zoom), int(crop.height * zoom))), "JPEG"), k=99
+        )
+        assert hits[0].id == f"scenes/{name}.jpg" and overlap(hits[0].box, box) > 0.8
+        assert sorted(ids(hits)) == sorted(regional)
+
+
+def test_a_box_of_a_stored_or_outside_image(regional):
+    for query in ({"id": "mosaic"}, {"image": mosaic()}):
+        hits = regional.search(box=(128, 128, 256, 256), k=4, **query)
+        assert hits[0].id == "mosaic" and overlap(hits[0].box, (128, 128, 256, 256)) > 0.8
+        assert all(id.startswith("brick") for id in ids(hits)[1:])
+
+
+def test_a_picture_that_contains_something_like_the_box(regional):
+    others = [id for id in regional if not id.startswith("brick")]
+    hit = regional.search(tile("brick", 14), box=(0, 0, 128, 128), within=others)[0]
+    assert hit.id == "mosaic" and hit.box == (128, 128, 256, 256)
+
+
+def test_crops_with_filters_and_feedback(regional):
+    crop, source = scene("chelsea").crop((20, 30, 130, 110)), "scenes/chelsea.jpg"
+    assert ids(regional.search(crop, where={"made": True})) == ["mosaic"]
+    assert source not in ids(regional.search(crop, irrelevant=[source], k=99))
+    hits = regional.search(crop, relevant=[source], irrelevant=["brick/0.png"])
+    assert hits[0].id == source and overlap(hits[0].box, (20, 30, 130, 110)) > 0.8
+    assert regional.search(crop, irrelevant=["brick/0.png"])[0].id == source
+
+
+def test_whole_pictures_rank_as_without_regions(gallery, tmp_path):
+    pages = []
+    for regions in (False, True):
+        with Index.create(tmp_path / str(regions), regions=regions) as index:
+            index.sync(gallery)
+            pages.append(
+                [
+                    ids(index.search(id="grass/0.png")),
+                    *(ids(index.search(tile(name, 13))) for name in SURFACES),
+                ]
+            )
+    assert pages[0] == pages[1]
+
+
+def test_boxes_are_in_the_upright_originals_pixels(tmp_path):
+    upright, exif = scene("coffee", 600), Image.Exif()
+    exif[0x0112] = 6
+    with Index.create(tmp_path, regions=True) as index:
+        index.add_many(
+            [
+                ("turned", encoded(upright.rotate(90, expand=True), "JPEG", exif=exif)),
+                ("other", scene("rocket")),
+            ]
+        )
+        assert overlap(index.search(upright.crop((300, 50, 560, 230)))[0].box, (300, 50, 560, 230)) > 0.9
+
+
+def test_without_regions_a_box_needs_the_file(index, folder):
+    index.sync(folder)
+    assert index.search(id="a/0.png", box=(0, 0, 48, 32))[0].id == "a/0.png"
+    save(scene("coffee"), folder / "a/0.png")
+    with pytest.raises(ImageError, match="missing or has changed"):
+        index.search(id="a/0.png", box=(0, 0, 9, 9))
+
+
+def test_the_map_shows_where_the_match_is(regional):
+    accepted = regional.explain("mosaic", tile("brick", 14)).map
+    assert accepted[28:-2, 28:-2].mean() > accepted[:20].mean() + 0.2
+
+
+def test_duplicates_say_which_is_which_and_outlast_a_refit(index, gallery, tmp_path):
+    folder = shutil.copytree(gallery, tmp_path / "files")
+    shutil.copy(folder / "grass/0.png", folder / "same.png")
+    shutil.copy(folder / "scenes/coffee.jpg", folder / "z.jpg")
+    save(scene("coffee").reduce(2), folder / "half.jpg", quality=70)
+    for number, colour in enumerate([(200, 0, 0), (0, 102, 0)]):  # equally light
+        save(Image.new("RGB", (9, 9), colour), folder / f"flat{number}.png")
+    index.sync(folder)
+    groups = index.duplicates()
+    assert [(group.kind, group.copies) for group in groups] == [
+        ("exact", (("grass/0.png", "same.png"),)),
+        ("near", (("scenes/coffee.jpg", "z.jpg"), ("half.jpg",))),
+    ]
+    assert [group.kind for group in index.duplicates(0)] == ["exact", "exact"]
+    index.refit([f"scenes/{name}.jpg" for name in SCENES])
+    assert index.duplicates() == groups and len(list(folder.rglob("*.*"))) == 35
+
+
+def test_a_burst_of_near_copies_is_one_group(index):
+    random, pixels = np.random.default_rng(0), np.asarray(scene("rocket", 64))
+    index.add_many((str(n), (pixels + random.normal(size=pixels.shape)).clip(0, 255)) for n in range(60))
+    assert [len(group.ids) for group in index.duplicates()] == [60]
+
+
+def test_bursts_of_near_copies_join_into_one_group(index):
+    random, pixels = np.random.default_rng(0), np.asarray(scene("rocket", 64)).clip(9, 240)
+    index.add_many((str(n), pixels + n // 20 + 0.2 * random.normal(size=pixels.shape)) for n in range(40))
+    assert [len(group.ids) for group in index.duplicates()] == [40]
