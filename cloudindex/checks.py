@@ -36,11 +36,15 @@ def check_choice(name: str, value: T, choices: Collection[str]) -> T:
     return value
 
 
-def check_list(name: str, values: Any) -> list[Any]:
+def check_iterable(name: str, values: Any) -> Iterable[Any]:
     """A lone string would otherwise pass as a list of its letters."""
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         raise ArgumentError(f"{name} must be a list; got {type(values).__name__}")
-    return list(values)
+    return values
+
+
+def check_list(name: str, values: Any) -> list[Any]:
+    return list(check_iterable(name, values))
 
 
 def check_path(name: str, path: Any) -> Path:

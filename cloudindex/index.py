@@ -14,12 +14,12 @@ from cloudindex import inspection
 from cloudindex.arrays import Array
 from cloudindex.checks import check_list, check_number, check_path
 from cloudindex.clouds.cloud import Extractor
+from cloudindex.describe import Source
 from cloudindex.errors import ArgumentError, IndexExistsError
 from cloudindex.images.decode import thumbnail
 from cloudindex.ingest import operations
 from cloudindex.ingest import prototypes as labelled
 from cloudindex.ingest.changes import find_changes
-from cloudindex.ingest.describe import Source
 from cloudindex.ingest.generations import refit
 from cloudindex.ingest.report import Report
 from cloudindex.ingest.snapshots import refresh_snapshots

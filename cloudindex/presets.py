@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 from cloudindex.checks import check_choice, check_integer
 from cloudindex.clouds import colour_texture, gabor, texture
 from cloudindex.clouds.cloud import Extractor
-from cloudindex.clouds.neural import network, tokens
+from cloudindex.clouds.neural import WEIGHTS_SHA256, tokens
 from cloudindex.errors import ArgumentError, UnavailableError, VersionError
 from cloudindex.models.euclidean import Centroid
 from cloudindex.models.gaussian import LogEuclidean, Mahalanobis
@@ -43,7 +43,7 @@ _TOKENS = Channel(tokens.TokenCloud(), tokens.AREA, Centroid(), NeighbourWhiteni
 
 PRESETS = {
     "texture": Preset(1, (_TEXTURE,)),
-    "neural": Preset(1, (_TOKENS, replace(_TEXTURE, weight=0.5)), 512, network=network.WEIGHTS_SHA256),
+    "neural": Preset(1, (_TOKENS, replace(_TEXTURE, weight=0.5)), 512, network=WEIGHTS_SHA256),
     "svdd": _lai(gabor.gabor_cloud, Svdd(), "cosine"),
     "mahalanobis": _lai(gabor.gabor_cloud, Mahalanobis(), "ranking"),
     "svdd-colour": _lai(colour_texture.colour_texture_cloud, Svdd(), "cosine"),

@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from cloudindex import Index
-from cloudindex.ingest import describe
+from cloudindex import Index, describe
 from cloudindex.search import snapshot
 from tests.pictures import SCENES, SURFACES, cloud, noise, save, scene, tile
 

@@ -161,8 +161,9 @@ def test_a_terminal_gets_a_progress_bar(folder, tmp_path):
 def test_a_stopped_build_resumes(tmp_path, blow):
     for number in range(400):
         save(noise(number), tmp_path / f"files/{number}.png")
-    slowed = "import sys, time, cloudindex.ingest.describe as d; real = d.decode; "
-    slowed += "d.decode = lambda *a: time.sleep(0.05) or real(*a); from cloudindex.cli import main; sys.exit(main())"
+    slowed = "import sys, time, cloudindex.describe as d; real = d.decode; "
+    slowed += "d.decode = lambda *a: time.sleep(0.05) or real(*a); "
+    slowed += "from cloudindex.cli import main; sys.exit(main())"
     arguments = "build", tmp_path / "files", tmp_path / "index", "--workers", "2"
     build, committed = subprocess.Popen([sys.executable, "-c", slowed, *arguments], cwd=ROOT), 0
     while not committed and build.poll() is None:

@@ -212,7 +212,8 @@ def test_a_second_writer_waits_or_is_told(index):
             Index.open(index.path, writable=True, timeout=0.05).add("b", cloud(1))
 
     index.add_many(items())
-    code = "import sys; from cloudindex import Index; from tests.pictures import cloud; i = Index.open(sys.argv[1], True); "
+    code = "import sys; from cloudindex import Index; from tests.pictures import cloud; "
+    code += "i = Index.open(sys.argv[1], True); "
     code += "[i.add(f'{sys.argv[2]}{n}', cloud(n)) for n in range(20)]"
     writers = [subprocess.Popen([sys.executable, "-c", code, index.path, name], cwd=ROOT) for name in "xy"]
     assert [writer.wait() for writer in writers] == [0, 0] and len(index) == 41 and index.verify() == []
@@ -237,7 +238,8 @@ thread.start()
 for child in range(4):
     if not (pid := os.fork()):
         signal.alarm(60)
-        assert index.search(large)[0].id == "3" and len(Index.open(sys.argv[1]).search_many(ids=list(index))) >= 80
+        assert index.search(large)[0].id == "3"
+        assert len(Index.open(sys.argv[1]).search_many(ids=list(index))) >= 80
         index.add_many((f"{child}/{n}", noise(100 + 20 * child + n)) for n in range(20))
         index.close()
         os._exit(0)

@@ -5,14 +5,12 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from cloudindex import ArgumentError, Cloud, DiscriminantEM, Index, UnknownIdError
 from cloudindex.feedback.discriminant import discriminants
-from cloudindex.feedback.wu import Mixture, confidence, reweighted_distances
+from cloudindex.feedback.wu import Mixture, reweighted_distances
 from tests.pictures import cloud, ids
 
 
 def not_applicable(_):
-    return {
-        "check_classifiers_classes": "-1 marks unlabelled samples, as in scikit-learn's semi-supervised estimators"
-    }
+    return {"check_classifiers_classes": "-1 marks an unlabelled sample, so it can't be a class"}
 
 
 @parametrize_with_checks(
@@ -58,7 +56,7 @@ def test_discriminants_solve_the_weighted_eigenproblem():
     np.testing.assert_allclose(abs(cosines), 1, atol=1e-6)
 
 
-def test_posteriors_are_eq_3_and_weights_rank_as_eq_4():
+def test_posteriors_are_eq_3():
     points, labels = blobs(2, features=3)
     mixture = Mixture.estimate(points, np.eye(2)[labels], 0)
     densities = np.column_stack(
@@ -69,9 +67,6 @@ def test_posteriors_are_eq_3_and_weights_rank_as_eq_4():
     )
     np.testing.assert_allclose(
         np.exp(mixture.log_posteriors(points)), densities / densities.sum(1, keepdims=True), atol=1e-4
-    )
-    np.testing.assert_allclose(
-        confidence(mixture.log_likelihoods(points)), densities / densities.max(0), atol=1e-4
     )
 
 

@@ -126,7 +126,9 @@ def test_add_many_copies_what_a_generator_reuses(index):
             yield str(number), buffer
 
     index.add_many(frames())
-    assert [page[0].id for page in index.search_many(map(noise, range(40)))] == [str(n) for n in range(40)]
+    assert [page[0].id for page in index.search_many(frame for _, frame in frames())] == [
+        str(n) for n in range(40)
+    ]
 
 
 def test_add_many_skips_bad_images_and_keeps_what_came_before_a_bad_item(index):
@@ -150,6 +152,19 @@ def test_copies_come_first_even_beside_a_burst(index):
     for name in SCENES:
         first = index.search(encoded(scene(name).reduce(2), "JPEG", quality=70))[0]
         assert first.id == name or (name == "rocket" and first.id.startswith("burst"))
+
+
+def test_faint_pictures_are_not_all_taken_for_copies(index):
+    def stripes(seed, axis):
+        fine = (
+            128
+            + np.random.default_rng(seed).normal(size=(128, 128))
+            + 20 * (np.indices((128, 128))[axis] % 4 - 1.5)
+        )
+        return fine.round().astype(np.uint8)
+
+    index.add_many((f"{n % 2}/{n}", stripes(n, n % 2)) for n in range(40))
+    assert {id[0] for id in ids(index.search(stripes(99, 1)))} == {"1"}
 
 
 def test_growing_class_by_class_refits_without_decoding_twice(index, decoded):
@@ -282,7 +297,8 @@ import os, sys, cv2, numpy, threadpoolctl
 def state(): return dict(os.environ), cv2.getNumThreads(), threadpoolctl.threadpool_info()[0]
 before = state()
 from cloudindex import Index
-print(Index.create(sys.argv[1]).sync(sys.argv[2]).added, state()[:2] == before[:2], before[2] in threadpoolctl.threadpool_info())
+added = Index.create(sys.argv[1]).sync(sys.argv[2]).added
+print(added, state()[:2] == before[:2], before[2] in threadpoolctl.threadpool_info())
 print(sorted({"sklearn", "scipy", "onnxruntime", "flask"} & sys.modules.keys()))
 """
     assert python(code, tmp_path / "index", gallery) == "30 True True\n[]\n"

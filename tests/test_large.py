@@ -9,7 +9,7 @@ import pytest
 from cloudindex import Index
 from cloudindex.store import environment
 from tests.conftest import command
-from tests.pictures import cloud, ids, noise
+from tests.pictures import cloud, ids, noise, scene
 
 COUNT = 3000
 
@@ -101,5 +101,6 @@ def test_regions_and_duplicates_when_large(tmp_path, approximate):
     with Index.create(tmp_path, regions=True) as index:
         index.add_many((str(n), noise(n, (96, 64))) for n in range(260))
         index.add("copy", noise(7, (48, 32)))
-        assert index.search(noise(9, (96, 64)).crop((20, 10, 70, 44)))[0].id == "9"
+        index.add("cat", scene("chelsea"))
+        assert index.search(scene("chelsea").crop((20, 10, 130, 90)))[0].id == "cat"
         assert [group.ids for group in index.duplicates()] == [["7", "copy"]]

@@ -39,7 +39,7 @@ def test_the_converted_network_agrees_with_transformers(monkeypatch):
         for found, wanted in zip(tokens.TokenCloud().tokens(pixels), expected, strict=True):
             assert np.vecdot(unit(found), unit(wanted)).mean() > 0.97
         with monkeypatch.context() as patch:
-            patch.setattr(tokens, "network", lambda _: (unquantised, network.network(None)[1]))
+            patch.setattr(tokens, "_network", lambda _: (unquantised, network.network(None)[1]))
             np.testing.assert_allclose(tokens.TokenCloud().tokens(pixels), expected, atol=5e-3)
 
 

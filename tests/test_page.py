@@ -1,37 +1,22 @@
 """The real server, over HTTP and in headless Chromium."""
 
-import base64
 import http.client
 import os
 import re
 import shutil
-import subprocess
-import sys
-from contextlib import contextmanager
 from urllib.parse import urlencode, urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from cloudindex import Index
-from tests.conftest import ROOT
 from tests.pictures import encoded, save, scene, tile
+from tools.serving import QUIET_BROWSER, key, serving
 
 MARKUP = "<img src=x onerror=document.title='hacked'>.png"
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 expect.set_options(timeout=30_000)
-
-
-@contextmanager
-def serving(path):
-    line = [sys.executable, "-m", "cloudindex", "serve", path]
-    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True, cwd=ROOT) as server:
-        try:
-            yield server.stdout.readline().strip()
-        finally:
-            server.terminate()
 
 
 @pytest.fixture(scope="module")
@@ -57,10 +42,6 @@ def fetch(address, path=None, method="GET", body=None, **headers):
         headers["Content-Type"] = "application/x-www-form-urlencoded"
     connection.request(method, path or parts.path, body, headers)
     return connection.getresponse().status
-
-
-def key(id):
-    return base64.urlsafe_b64encode(str(id).encode()).decode()
 
 
 def test_only_its_own_page_and_user_are_served(address):
@@ -93,7 +74,7 @@ def browser():
     if not CHROMIUM and not os.environ.get("CI"):
         pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET_BROWSER)
 
 
 @pytest.fixture
@@ -141,7 +122,8 @@ def test_click_mark_and_copy(page, pictures):
     ["new DragEvent('drop', {dataTransfer: data})", "new ClipboardEvent('paste', {clipboardData: data})"],
 )
 def test_drop_or_paste_a_crop(page, event):
-    script = "bytes => { const data = new DataTransfer(); data.items.add(new File([new Uint8Array(bytes)], 'crop.png'));"
+    script = "bytes => { const data = new DataTransfer(); "
+    script += "data.items.add(new File([new Uint8Array(bytes)], 'crop.png'));"
     page.evaluate(
         f"{script} document.dispatchEvent({event}); }}",
         list(encoded(scene("chelsea").crop((30, 20, 150, 110)))),

@@ -92,7 +92,16 @@ TWINS = {
     "16-bit TIFF in planes": (
         "plain",
         lambda: tiff(
-            RGB.transpose(2, 0, 1).astype(np.uint16) * 257, photometric="rgb", planarconfig="separate"
+            RGB.transpose(2, 0, 1).astype(np.uint16) * 256, photometric="rgb", planarconfig="separate"
+        ),
+    ),
+    "compressed 16-bit planes": (
+        "plain",
+        lambda: tiff(
+            RGB.transpose(2, 0, 1).astype(np.uint16) * 256,
+            photometric="rgb",
+            planarconfig="separate",
+            compression="zlib",
         ),
     ),
     "float grey": ("grey", lambda: tiff(LEVELS.astype(np.float32) / 255)),
@@ -223,7 +232,8 @@ index.add("first", sys.argv[2] + "/small.png")
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + (400 << 20),) * 2)
 report = index.sync(sys.argv[2], workers=1)
-print(index.search(id="small.png", within=["huge.jpg", "other.png"])[0].id, index["huge.jpg"].size, report.skipped)
+nearest = index.search(id="small.png", within=["huge.jpg", "other.png"])[0]
+print(nearest.id, index["huge.jpg"].size, report.skipped)
 """
 
 

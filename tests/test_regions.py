@@ -57,7 +57,7 @@ def test_crops_with_filters_and_feedback(regional):
     assert source not in ids(regional.search(crop, irrelevant=[source], k=99))
     hits = regional.search(crop, relevant=[source], irrelevant=["brick/0.png"])
     assert hits[0].id == source and overlap(hits[0].box, (20, 30, 130, 110)) > 0.8
-    assert regional.search(crop, irrelevant=["brick/0.png"])[0].id == source
+    assert ids(regional.search(crop, relevant=["brick/0.png"], k=2)) == [source, "brick/0.png"]
 
 
 def test_whole_pictures_rank_as_without_regions(gallery, tmp_path):
@@ -89,7 +89,9 @@ def test_boxes_are_in_the_upright_originals_pixels(tmp_path):
 
 def test_without_regions_a_box_needs_the_file(index, folder):
     index.sync(folder)
-    assert index.search(id="a/0.png", box=(0, 0, 48, 32))[0].id == "a/0.png"
+    for marks in (None, ["b/1.png"]):
+        hits = index.search(id="a/0.png", box=(0, 0, 9, 9), relevant=marks, k=1)
+        assert ids(hits) == ["a/0.png"] and hits[0].distance > 0
     save(scene("coffee"), folder / "a/0.png")
     with pytest.raises(ImageError, match="missing or has changed"):
         index.search(id="a/0.png", box=(0, 0, 9, 9))

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cloudindex import FolderError, Index
-from cloudindex.ingest import describe, writer
+from cloudindex import FolderError, Index, describe
+from cloudindex.ingest import writer
 from tests.pictures import encoded, ids, noise, save
 
 ALL = {"a/0.png", "a/2.png", "a/4.png", "b/1.png", "b/3.png", "b/5.png"}

@@ -81,6 +81,6 @@ def patches(count: int, seed: int = 0) -> Iterator[Array]:
 
 def write_tiny_files(folder: Path, count: int, seed: int = 0) -> Path:
     for number, patch in enumerate(patches(count, seed)):
-        (parent := folder / f"{number // 500:04}").mkdir(parents=True, exist_ok=True)
+        (parent := folder / f"{number % max(count // 500, 10):04}").mkdir(parents=True, exist_ok=True)
         Image.fromarray(patch).save(parent / f"{number}.jpg", quality=85)
     return folder

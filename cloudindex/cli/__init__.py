@@ -1,5 +1,7 @@
 """The `cloudindex` command. Results go to stdout, and progress and errors to stderr."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -17,6 +19,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    gc.set_threshold(100_000)  # Collecting during imports and at exit is a tenth of a query.
+    atexit.register(gc.freeze)
     warnings.filterwarnings("ignore", module="PIL")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

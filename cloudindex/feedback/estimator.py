@@ -23,7 +23,7 @@ class DiscriminantEM(ClassifierMixin, BaseEstimator):
     """
 
     def __init__(
-        self, discriminate: bool = True, max_iter: int = 20, tol: float = 1e-3, shrinkage: float = 0.3
+        self, discriminate: bool = True, max_iter: int = 20, tol: float = 1e-3, shrinkage: float = 1.0
     ) -> None:
         self.discriminate, self.max_iter, self.tol, self.shrinkage = discriminate, max_iter, tol, shrinkage
 

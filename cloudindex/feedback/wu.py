@@ -52,19 +52,13 @@ class Mixture:
         return joint - np.logaddexp.reduce(joint, axis=1, keepdims=True)
 
 
-def confidence(log_likelihoods: Array) -> Array:
-    """In place of eq. 4's log p(x | c), which can be negative and changes with the features' units:
-    the likelihood as a share of the class's highest. It is in (0, 1], and ranks points as eq. 4 does."""
-    return np.exp(log_likelihoods - log_likelihoods.max(axis=0))
-
-
 def fit_mixture(
     points: Array,
     labels: Array,
     discriminate: bool = True,
     max_iter: int = 20,
     tol: float = 1e-3,
-    shrinkage: float = 0.3,
+    shrinkage: float = 1.0,
 ) -> tuple[Mixture, int]:
     """D-EM. Without `discriminate` it is plain EM, and then with no iterations it is SP.
 
@@ -84,7 +78,9 @@ def fit_mixture(
         if np.abs(expected - memberships[unlabelled]).max(initial=0) < tol:
             return mixture, iteration
         memberships[unlabelled] = expected
-        weights[unlabelled] = expected * confidence(mixture.log_likelihoods(points))[unlabelled]
+        # Eq. 4 weighs a label by log p(x | c), which can be negative and changes with the features'
+        # units. The posterior is a confidence that has neither fault.
+        weights[unlabelled] = expected**2
         mixture = maximise()
     return mixture, max_iter
 

@@ -17,7 +17,7 @@ from cloudindex.arrays import Array, Pixels
 from cloudindex.checks import check_integer
 from cloudindex.errors import ArgumentError, ImageError
 from cloudindex.images.colour import from_array, plain_mode, to_srgb
-from cloudindex.images.formats import check_size, is_plain_tiff, open_header
+from cloudindex.images.formats import check_size, is_plain_tiff, is_planar, open_header
 from cloudindex.images.resample import working_size
 from cloudindex.threads import process_lock
 
@@ -121,7 +121,7 @@ def as_image_errors() -> Iterator[None]:
 
 def _decode_file(file: IO[bytes], area: float, mended: bool = False) -> Picture:
     try:
-        image = open_header(file)
+        image: Any = open_header(file)
     except SyntaxError:
         if not is_plain_tiff(file):
             raise
@@ -130,7 +130,10 @@ def _decode_file(file: IO[bytes], area: float, mended: bool = False) -> Picture:
     image.draft(None, working_size(*size, area))
     huge = image.width * image.height > HUGE
     with process_lock("huge image") if huge else nullcontext():
-        if _is_deep_colour(image) or (huge and image.format == "TIFF"):
+        deep = _is_deep_colour(image)
+        if image.format == "TIFF" and is_planar(image.tag_v2):
+            image.tile = [_deep_plane(tile, image.tag_v2.prefix) if deep else tile for tile in image.tile]
+        elif deep or (huge and image.format == "TIFF"):
             return _decode_deep(file, image.info, area)
         is_jpeg = image.format in ("JPEG", "MPO")
         try:
@@ -160,6 +163,13 @@ def _is_deep_colour(image: Any) -> bool:
     if image.format == "TIFF":
         return bool(np.max(image.tag_v2.get(_BITS_PER_SAMPLE, 8)) > 8)
     return image.format == "PNG" and bool(image.tile) and ";16" in image.tile[0].args
+
+
+def _deep_plane(tile: Any, byte_order: bytes) -> Any:
+    """Pillow would read an uncompressed plane of 16-bit values as if they had 8."""
+    if tile.codec_name != "raw":
+        return tile
+    return tile._replace(args=(tile.args[0] + (";16L" if byte_order == b"II" else ";16B"), *tile.args[1:]))
 
 
 def _decode_deep(file: IO[bytes], info: dict[Any, Any], area: float) -> Picture:

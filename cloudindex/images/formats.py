@@ -2,7 +2,7 @@
 
 import importlib
 from functools import cache
-from typing import IO
+from typing import IO, Any
 
 from PIL import Image
 
@@ -17,6 +17,7 @@ SUFFIXES = (
 
 # Pillow knows many more formats, and some of those start other programs.
 _PLUGINS = ("Jpeg", "Png", "WebP", "Tiff", "Bmp", "Gif", "Ppm", "Avif")
+_PLANAR_CONFIGURATION = 0x011C
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 
 
@@ -65,7 +66,7 @@ def open_header(file: IO[bytes]) -> Image.Image:
 
 
 def is_plain_tiff(file: IO[bytes]) -> bool:
-    """Whether a file that Pillow has no mode for is a TIFF of at most four channels, within the limit."""
+    """Whether a file that Pillow has no mode for is a TIFF that OpenCV may be given."""
     from PIL import TiffImagePlugin as tiff
 
     file.seek(0)
@@ -76,7 +77,12 @@ def is_plain_tiff(file: IO[bytes]) -> bool:
     file.seek(tags.next or 0)
     tags.load(file)
     check_size(tags[tiff.IMAGEWIDTH], tags[tiff.IMAGELENGTH])
-    return bool(tags.get(tiff.SAMPLESPERPIXEL, 1) <= 4)
+    return bool(tags.get(tiff.SAMPLESPERPIXEL, 1) <= 4 and not is_planar(tags))
+
+
+def is_planar(tags: Any) -> bool:
+    """Whether a TIFF holds its channels one after another, which OpenCV reads wrongly beyond 8 bits."""
+    return bool(tags.get(_PLANAR_CONFIGURATION, 1) == 2)
 
 
 def check_size(width: int, height: int) -> None:

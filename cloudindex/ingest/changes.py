@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from cloudindex.checks import check_id, check_list
+from cloudindex.describe import digest_of, stamp_before_reading
 from cloudindex.errors import FolderError, ImageError
 from cloudindex.images.decode import open_bytes
 from cloudindex.images.formats import has_image_suffix
 from cloudindex.images.walk import Listing, Stamp, walk
-from cloudindex.ingest.describe import digest_of, stamp_before_reading
 from cloudindex.ingest.report import Report
 from cloudindex.store import folder, records
 from cloudindex.store.store import Store

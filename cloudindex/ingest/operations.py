@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from cloudindex.checks import check_id, check_list, check_metadata
+from cloudindex.checks import check_id, check_iterable, check_list, check_metadata
+from cloudindex.describe import File
 from cloudindex.errors import ArgumentError
 from cloudindex.images.formats import passes_for_image
 from cloudindex.ingest.changes import Changes
-from cloudindex.ingest.describe import File
 from cloudindex.ingest.report import Report
 from cloudindex.ingest.workers import Job
 from cloudindex.ingest.writer import Writer
@@ -22,8 +22,7 @@ MoreMetadata = Callable[[Path], Mapping[str, Any] | None]
 
 def add_items(writer: Writer, items: Iterable[Any]) -> None:
     """A list is checked whole before any of it is written. A stream that fails keeps what came before."""
-    if not isinstance(items, Iterable):
-        raise ArgumentError(f"add_many takes an iterable of (id, image) pairs; got {type(items).__name__}")
+    check_iterable("items", items)
     failures: list[Exception] = []
 
     def until_failure() -> Iterator[Job]:

@@ -1,7 +1,5 @@
 """Describing many images on an executor, in order and in bounded memory."""
 
-import copy
-import os
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -11,15 +9,12 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
 
-import numpy as np
 from PIL import Image
 
 from cloudindex.checks import check_integer
 from cloudindex.clouds.cloud import Cloud
+from cloudindex.describe import Described, File, Refused, Source, describe, detach
 from cloudindex.errors import ArgumentError, ImageError
-from cloudindex.images.decode import as_image_errors, open_bytes
-from cloudindex.images.formats import check_size
-from cloudindex.ingest.describe import Described, File, Refused, Source, describe
 from cloudindex.presets import Pipeline
 from cloudindex.threads import cores, serial_blas
 
@@ -101,9 +96,12 @@ def _batches(jobs: Iterable[Job], pace: _Pace) -> Iterator[list[Job]]:
     batch: list[Job] = []
     held = 0
     for job in jobs:
-        source, size = _detached(job.source)
+        try:
+            source = job.source if isinstance(job.source, File) else detach(job.source)
+        except (ImageError, ArgumentError) as error:
+            source = Refused(error)
         batch.append(job if source is job.source else replace(job, source=source))
-        held += size
+        held += _size(source)
         if len(batch) >= pace.size or held >= MAX_BATCH_BYTES:
             yield batch
             batch, held = [], 0
@@ -111,23 +109,9 @@ def _batches(jobs: Iterable[Job], pace: _Pace) -> Iterator[list[Job]]:
         yield batch
 
 
-def _detached(source: Any) -> tuple[Any, int]:
-    """A copy, and its size: the caller may reuse a buffer or close a file once it has yielded it."""
-    try:
-        if isinstance(source, File):
-            return source, 0
-        if isinstance(source, str | os.PathLike):
-            return os.path.abspath(os.path.expanduser(source)), 0
-        if isinstance(source, Cloud):
-            return copy.deepcopy(source), source.points.nbytes
-        if isinstance(source, np.ndarray):
-            return source.copy(), source.nbytes
-        if isinstance(source, Image.Image):
-            check_size(*source.size)
-            with as_image_errors():
-                return source.copy(), 4 * source.width * source.height
-        with open_bytes(source) as file, as_image_errors():
-            content = file.read()
-        return content, len(content)
-    except (ImageError, ArgumentError) as error:
-        return Refused(error), 0
+def _size(source: Any) -> int:
+    """About how many bytes a detached source holds."""
+    if isinstance(source, Image.Image):
+        return 4 * source.width * source.height
+    content = source.points if isinstance(source, Cloud) else source
+    return len(content) if isinstance(content, bytes) else getattr(content, "nbytes", 0)

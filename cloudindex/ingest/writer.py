@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 from cloudindex.arrays import Array
+from cloudindex.describe import Described, File, Refused, check_features
 from cloudindex.errors import ArgumentError, CloudIndexError
-from cloudindex.ingest.describe import Described, File, Refused, check_features
 from cloudindex.ingest.generations import clear_old_generations, encode, fit_is_due, learn, refit
 from cloudindex.ingest.report import Report
 from cloudindex.ingest.snapshots import refresh_snapshots

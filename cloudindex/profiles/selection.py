@@ -47,7 +47,7 @@ def selection_order(
     return np.array([*kept, *dropped])
 
 
-def _one_of_each(groups: Array, random: np.random.Generator) -> Array:
+def _one_of_each(groups: Array, random: "np.random.Generator") -> Array:
     shuffled = random.permutation(len(groups))
     return shuffled[np.sort(np.unique(groups[shuffled], return_index=True)[1])]
 

@@ -9,7 +9,6 @@ from cloudindex.feedback.methods import Marked, target
 from cloudindex.search.query import Outside
 from cloudindex.search.rerank import ORDINARY, POOL
 from cloudindex.search.searcher import Answer, Searcher
-from cloudindex.search.space import Shortlist, distances_between
 
 FEEDBACK_POOL = 500
 
@@ -21,59 +20,54 @@ def answer_with_marks(
     irrelevant: Sequence[int | Outside],
     method: Callable[[Marked], Array],
 ) -> Answer:
-    """The query and the relevant images come first, and the irrelevant ones not at all."""
-    count = searcher.options.k + len(irrelevant)
-    earlier = None if query is None else searcher.answers([query], POOL + len(irrelevant))[0]
-    part = earlier.part if earlier else None
-    wanted = list(dict.fromkeys([*([] if query is None or query in irrelevant else [query]), *relevant]))
-    examples = [*wanted, *irrelevant]
-    vectors = searcher.vectors(examples)
-    if earlier and part:  # The query is a part, so each marked image stands as its most similar part.
-        vectors[0] = earlier.query
-        if stored := {at: each for at, each in enumerate(examples) if isinstance(each, int)}:
-            vectors[list(stored)] = part.best_pairs(list(stored.values()))[0].vectors
-    liked, unliked = vectors[: len(wanted)], vectors[len(wanted) :]
+    """First come the query with its copies and sources, then the relevant images, then the pool."""
+    asked = [] if query is None or query in irrelevant else [query]
+    earlier = searcher.answers(asked, POOL + len(irrelevant))[0] if asked else None
+    wanted = list(dict.fromkeys([*asked, *relevant]))
+    liked, unliked = np.split(_vectors(searcher, earlier, [*wanted, *irrelevant]), [len(wanted)])
+    centre, size = target(liked, unliked), FEEDBACK_POOL + len(wanted) + len(irrelevant)
+    count = max(searcher.options.k + len(irrelevant), size)
+    [around] = searcher.space().nearest(centre[None], count, searcher.options.exact)
 
-    centre = target(liked, unliked)
-    around = searcher.space().nearest(
-        centre[None], max(count, FEEDBACK_POOL + len(examples)), searcher.options.exact
-    )[0]
-    order = earlier.shortlist.numbers[earlier.order].tolist() if earlier else []
-    places = {row: place for place, row in enumerate(order[: POOL + len(irrelevant)])}
-    first = [each for each in wanted if isinstance(each, int) and searcher.allows(each)]
-    marked = {each for each in examples if isinstance(each, int)}
-    nearest = around.numbers.tolist()
-    pool = [
-        row
-        for row in dict.fromkeys([*places, *nearest[: FEEDBACK_POOL + len(examples)]])
-        if row not in marked
-    ]
-    rest = sorted(
-        set(nearest) - marked - set(pool), key={row: at for at, row in enumerate(nearest)}.__getitem__
-    )
-    rows = first + pool + rest
+    seen = {each for each in irrelevant if isinstance(each, int)}
+
+    def unseen(rows: Sequence[int]) -> list[int]:
+        fresh = [row for row in dict.fromkeys(rows) if row not in seen]
+        seen.update(fresh)
+        return fresh
+
+    before = earlier.shortlist.numbers[earlier.order].tolist() if earlier else []
+    certain = before[: earlier.certain] if earlier else []
+    first = unseen([*certain, *(each for each in wanted if isinstance(each, int) and searcher.allows(each))])
+    pool = unseen([*before[: POOL + len(irrelevant)], *around.numbers[:size].tolist()])
+    rows = first + pool + unseen(around.numbers.tolist())
     if not rows:
         return Answer(centre, around.take(slice(0)), np.empty(0))
 
-    if earlier and part:
-        shortlist, _, windows = part.best_pairs(rows)
+    if earlier and earlier.part:
+        shortlist, _, windows = earlier.part.best_pairs(rows)
         boxes = dict(zip(rows, windows, strict=True)) | earlier.boxes
     else:
-        found = searcher.stored(np.array(rows))
-        origin = earlier.query if earlier else liked.mean(axis=0) if len(liked) else centre
-        shortlist, boxes = (
-            Shortlist(np.array(rows), distances_between(origin, found, searcher.space().cosine), found),
-            {},
-        )
+        origin = earlier.query if earlier else liked.mean(axis=0) if wanted else centre
+        shortlist, boxes = searcher.measured(rows, origin), {}
 
-    candidates = shortlist.vectors[len(first) :][: len(pool)]
-    relevance = -distances_between(centre, candidates, False)
-    if len(liked) and len(pool) > 1:
-        relevance = method(
-            Marked(liked, unliked, candidates, np.array([places.get(row, np.inf) for row in pool]))
-        )
+    ranks = np.arange(len(rows) - len(first))  # With nothing relevant, the order about `centre` stands.
+    if wanted and len(pool) > 1:
+        places = {row: place for place, row in enumerate(before)}
+        candidates = shortlist.vectors[len(first) :][: len(pool)]
+        marked = Marked(liked, unliked, candidates, np.array([places.get(row, np.inf) for row in pool]))
+        ranks[np.argsort(-method(marked), kind="stable")] = range(len(pool))
     # Methods score on scales of their own, so only their order is kept.
-    scores = ORDINARY / (1 + np.arange(-len(first), len(rows) - len(first)).clip(0) / 100)
-    scores[len(first) :][np.argsort(-relevance, kind="stable")] = scores[len(first) :][: len(pool)].copy()
-    scores[: len(first)] = 1
-    return Answer(centre, shortlist, scores, boxes)
+    return Answer(
+        centre, shortlist, np.concatenate([np.ones(len(first)), ORDINARY / (1 + ranks / 100)]), boxes
+    )
+
+
+def _vectors(searcher: Searcher, earlier: Answer | None, examples: list[int | Outside]) -> Array:
+    """If the query is a part, it is the first example. A stored one then stands as its nearest window."""
+    vectors = searcher.vectors(examples)
+    if earlier and earlier.part:
+        vectors[0] = earlier.query
+        if stored := {at: each for at, each in enumerate(examples) if isinstance(each, int)}:
+            vectors[list(stored)] = earlier.part.best_pairs(list(stored.values()))[0].vectors
+    return vectors

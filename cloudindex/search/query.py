@@ -11,9 +11,10 @@ import numpy as np
 from cloudindex.arrays import Pixels
 from cloudindex.checks import check_list
 from cloudindex.clouds.cloud import Cloud
+from cloudindex.clouds.windows import Box
+from cloudindex.describe import Source, clouds_of, description_of, digest_of
 from cloudindex.errors import ArgumentError, ImageError
 from cloudindex.images.decode import Picture, decode, open_bytes
-from cloudindex.ingest.describe import Source, clouds_of, description_of, digest_of
 from cloudindex.presets import Pipeline
 from cloudindex.store.records import Description, Entry
 from cloudindex.store.view import View
@@ -30,7 +31,8 @@ class Outside:
     description: Description
     clouds: list[Cloud]
     pixels: Pixels | None
-    is_part: bool = False
+    box: Box | None = None  # if it is a part
+    id: str | None = None  # of the stored image that it is a part of
 
     @property
     def features(self) -> list[int]:
@@ -50,12 +52,12 @@ def outside(
         clouds = clouds_of(pipeline, image)
         return Outside(description_of(pipeline, clouds, None), clouds, None)
     try:
-        pixels = _part(image, box, size) if box else decode(image, pipeline.area).pixels
+        pixels, shares = _part(image, box, size) if box else (decode(image, pipeline.area).pixels, None)
     except ImageError as error:
         name = f"{os.fspath(image)}: " if isinstance(image, str | os.PathLike) else ""
         raise ImageError(f"{name}{error}", error.transient) from None
     clouds = clouds_of(pipeline, Picture(pixels, pixels.shape[1::-1]))
-    return Outside(description_of(pipeline, clouds, pixels), clouds, pixels, is_part=bool(box))
+    return Outside(description_of(pipeline, clouds, pixels), clouds, pixels, shares)
 
 
 def check_box(box: Any) -> PixelBox:
@@ -68,7 +70,7 @@ def check_box(box: Any) -> PixelBox:
     return left, top, right, bottom
 
 
-def _part(image: Any, box: PixelBox, size: tuple[int, int] | None) -> Pixels:
+def _part(image: Any, box: PixelBox, size: tuple[int, int] | None) -> tuple[Pixels, Box]:
     picture = decode(image, BOXED_AREA)
     size = size or picture.size
     shares = (np.reshape(box, (2, 2)) / size).clip(0, 1)
@@ -76,7 +78,7 @@ def _part(image: Any, box: PixelBox, size: tuple[int, int] | None) -> Pixels:
         raise ArgumentError(f"the box {box} lies outside the picture, which is {size[0]}x{size[1]} pixels")
     edges = shares * picture.pixels.shape[1::-1]
     (left, top), (right, bottom) = np.floor(edges[0]).astype(int), np.ceil(edges[1]).astype(int)
-    return np.ascontiguousarray(picture.pixels[top:bottom, left:right])
+    return np.ascontiguousarray(picture.pixels[top:bottom, left:right]), tuple(shares.ravel().tolist())
 
 
 def path_of(view: View, entry: Entry) -> str | None:

@@ -2,17 +2,19 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any, get_args
 
 import numpy as np
 
 from cloudindex.arrays import Array
-from cloudindex.checks import check_choice, check_integer, check_list, check_number
+from cloudindex.checks import check_choice, check_integer, check_iterable, check_list, check_number
+from cloudindex.describe import check_features, detach
 from cloudindex.errors import ArgumentError
 from cloudindex.feedback.methods import METHODS
 from cloudindex.images.decode import decode
-from cloudindex.ingest.describe import check_features
 from cloudindex.presets import Method
 from cloudindex.search.commit import Commits
 from cloudindex.search.explain import OVERLAY_AREA, Explanation, explain
@@ -24,7 +26,7 @@ from cloudindex.search.searcher import Options, Searcher
 from cloudindex.store.records import ID_COLUMN
 from cloudindex.store.store import Store
 from cloudindex.store.view import View
-from cloudindex.threads import map_chunks
+from cloudindex.threads import cores, map_chunks
 
 MAX_MARKS = 1000  # of each kind
 BATCH = 64  # queries that share a scan
@@ -57,7 +59,7 @@ class Requests:
         if id is None:
             raise ArgumentError("box= needs an image or an id to be a part of")
         picture, size = self.store.read(partial(picture_of, id))
-        return outside(self.pipeline, picture, check_box(box), size)
+        return replace(outside(self.pipeline, picture, check_box(box), size), id=id)
 
     def search(self, queries: list[Example], options: Options) -> list[list[Hit]]:
         def work(view: View) -> list[list[Hit]]:
@@ -80,7 +82,10 @@ class Requests:
         def search_images(chunk: list[Any]) -> list[list[Hit]]:
             return self.search([outside(self.pipeline, image) for image in chunk], options)
 
-        return map_chunks(search_images, check_list("images", images), 8)
+        detached, pages = map(detach, check_iterable("images", images)), []
+        while held := list(islice(detached, 8 * cores())):
+            pages += map_chunks(search_images, held, 8)
+        return pages
 
     def rankings(self, ids: list[str], options: Options) -> Array:
         def work(view: View) -> Array:

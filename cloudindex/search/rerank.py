@@ -45,5 +45,7 @@ def copy_scores(view: View, signature: bytes | None, rows: Rows) -> Array:
     if signature and held:
         vectors = thumbnails(b"".join([signature, *held.values()]))
         distances = copy_distance(vectors[0], vectors[1:])
-        scores[list(held)] = (1 - (1 - ORDINARY) / 2 * distances) * (distances < 1)
+        # Among faint pictures all thumbnails agree, so a copy must also stand out from the others.
+        limit = min(1, np.sort(distances)[len(held) * 3 // 4] / 2 + 1e-6)
+        scores[list(held)] = (1 - (1 - ORDINARY) / 2 * distances) * (distances < limit)
     return scores

@@ -7,17 +7,18 @@ import numpy as np
 
 from cloudindex.arrays import Array, Rows
 from cloudindex.clouds.windows import Box
-from cloudindex.ingest.describe import check_features
+from cloudindex.describe import check_features
 from cloudindex.presets import Method
 from cloudindex.profiles.combining import unit
 from cloudindex.profiles.fit import Fit
 from cloudindex.search.commit import Commits
 from cloudindex.search.filters import Filter
+from cloudindex.search.locate import Match
 from cloudindex.search.query import Example, Outside
 from cloudindex.search.ranking import rank
 from cloudindex.search.regions import PartQuery
 from cloudindex.search.rerank import ORDINARY, POOL, copy_scores, diffused_scores, direct_scores
-from cloudindex.search.space import Shortlist, Space
+from cloudindex.search.space import Shortlist, Space, distances_between
 from cloudindex.store.records import PARTS, WHOLE, Description
 from cloudindex.store.view import View
 
@@ -45,6 +46,7 @@ class Answer:
     scores: Array
     boxes: dict[int, Box] = field(default_factory=dict)  # by row
     part: PartQuery | None = None  # if the shortlist holds windows in place of whole pictures
+    certain: int = 0  # how many of the best are the query itself, its copies or its sources
 
     @property
     def order(self) -> Array:
@@ -95,9 +97,16 @@ class Searcher:
         rows = np.flatnonzero(self.commits.rows(self.view, self.options.filter or Filter()))
         models = [self._description(each).models for each in queries]
         found = zip(*rank(self.view, self.fit, models, rows, count), strict=True)
-        return [Shortlist(rows, distances, self.stored(rows)) for rows, distances in found]
+        return [Shortlist(rows, distances, self._stored(rows)) for rows, distances in found]
 
-    def stored(self, rows: Rows) -> Array:
+    def measured(self, rows: list[int], origin: Array) -> Shortlist:
+        """These rows, in the order given, with their distances from a vector."""
+        vectors = self._stored(np.array(rows))
+        return Shortlist(
+            np.array(rows), distances_between(origin, vectors, self.options.method != "euclidean"), vectors
+        )
+
+    def _stored(self, rows: Rows) -> Array:
         return self._in_space(self.view.profiles(rows)) if len(rows) else np.empty((0, 0))
 
     def _in_space(self, profiles: Array) -> Array:
@@ -112,49 +121,59 @@ class Searcher:
         return SMALL_COPY_DEPTH if query.pixels.size / 3 < self.commits.pipeline.area else POOL
 
     def _answer(self, query: int | Outside, vector: Array, shortlist: Shortlist, count: int) -> Answer:
-        if isinstance(query, int) and self.allows(query):
-            shortlist = self._itself_first(query, vector, shortlist)
-        if self.options.rerank and len(shortlist.numbers):
+        own = self._own_row(query, shortlist)
+        if own is not None and shortlist.numbers[0] != own:
+            # Identical images tie with it, and may even crowd it out of the shortlist.
+            itself = self.measured([own], vector)
+            if self.options.method == "ranking":
+                itself = itself._replace(distances=shortlist.distances[:1])
+            others = shortlist.take(shortlist.numbers != own)
+            shortlist = Shortlist(*map(np.concatenate, zip(itself, others, strict=True)))
+        if not self.options.rerank or not len(shortlist.numbers):
+            scores, certain = direct_scores(shortlist.distances), 0
+        else:
             scores, depth = diffused_scores(vector, shortlist), self._copy_depth(query)
             copies = copy_scores(self.view, self._description(query).signature, shortlist.numbers[:depth])
             scores[:depth] = np.maximum(scores[:depth], copies)
-            if isinstance(query, int):
-                scores[shortlist.numbers == query] = 1
-        else:
-            scores = direct_scores(shortlist.distances)
-        answer = Answer(vector, shortlist, scores)
+            certain = int(np.count_nonzero(copies))
+        if own is not None and (self.options.rerank or isinstance(query, Outside)):
+            scores[0], certain = 1, max(certain, 1)
+        whole = Answer(vector, shortlist, scores, certain=certain)
         regional = self.view.state.recipe["regions"] and self.options.method == "euclidean" and len(scores)
-        if regional and isinstance(query, Outside) and query.pixels is not None:
-            part = PartQuery(self.view, self.fit, self.commits.pipeline.regional, query.pixels, vector)
-            return self._as_part(part, query.is_part, answer, count) or answer
-        return answer
-
-    def _itself_first(self, row: int, vector: Array, shortlist: Shortlist) -> Shortlist:
-        """Identical images tie with a stored query, and may even crowd it out of the shortlist."""
-        if shortlist.numbers[0] == row or (
-            self.options.method == "ranking" and not self._ties(row, shortlist)
+        if (
+            regional
+            and isinstance(query, Outside)
+            and query.pixels is not None
+            and (query.box or not certain)
         ):
-            return shortlist
-        others = shortlist.take(shortlist.numbers != row)
-        own = Shortlist(
-            np.array([row]), shortlist.distances[:1] * (self.options.method == "ranking"), vector[None]
+            part = PartQuery(self.view, self.fit, self.commits.pipeline.regional, query.pixels, vector)
+            return self._as_part(part, query.box, own, whole, count) or whole
+        return whole
+
+    def _own_row(self, query: int | Outside, shortlist: Shortlist) -> int | None:
+        """The stored image that the query is, or is a part of, if it is to be the first hit."""
+        row = (query.id and self.view.find(query.id)) if isinstance(query, Outside) else query
+        if not isinstance(row, int) or not self.allows(row):
+            return None
+        if self.options.method != "ranking":
+            return row
+        return (
+            row if self.view.entry(row).digest == self.view.entry(int(shortlist.numbers[0])).digest else None
         )
-        return Shortlist(*map(np.concatenate, zip(own, others, strict=True)))
 
-    def _ties(self, row: int, shortlist: Shortlist) -> bool:
-        return self.view.entry(row).digest == self.view.entry(int(shortlist.numbers[0])).digest
-
-    def _as_part(self, part: PartQuery, certainly: bool, whole: Answer, count: int) -> Answer | None:
+    def _as_part(
+        self, part: PartQuery, box: Box | None, own: int | None, whole: Answer, count: int
+    ) -> Answer | None:
         """None if the query seems to be a whole picture, which is then searched as without regions."""
-        if not certainly and self.options.rerank and whole.scores.max() > ORDINARY:
-            return None  # It is a copy.
         rows, distances = part.candidates(self.space(PARTS), max(count, POOL), self.options.exact)
         found = part.sources(rows)
-        if not certainly and not part.seems_a_part(found, distances, whole.shortlist):
+        if not box and not part.seems_a_part(found, distances, whole.shortlist):
             return None
+        if box and own is not None:
+            found[own] = Match(1.0, box, 1.0)
         pool = np.union1d(rows, whole.shortlist.numbers[: max(count, POOL)]).tolist()
         shortlist, vector, windows = part.best_pairs(pool)
         scores, boxes = ORDINARY * direct_scores(shortlist.distances), dict(zip(pool, windows, strict=True))
         for row, match in found.items():
-            scores[pool.index(row)], boxes[row] = ORDINARY + (1 - ORDINARY) * match.agreement, match.box
-        return Answer(vector, shortlist, scores, boxes, part)
+            scores[pool.index(row)], boxes[row] = 1 - (1 - ORDINARY) * (1 - match.agreement), match.box
+        return Answer(vector, shortlist, scores, boxes, part, len(found))

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from cloudindex.arrays import Array
+from cloudindex.clouds.neural import WEIGHTS_SHA256
 from cloudindex.errors import UnavailableError, VersionError
 from cloudindex.threads import process_lock
 
 REPOSITORY = "facebook/dinov2-small"
 WEIGHTS_FILE = "model.safetensors"
-WEIGHTS_SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
 CONVERSION = 1  # Raise it when `convert` changes.
 
 

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import cv2
 import numpy as np
 
 from cloudindex.arrays import Array, Pixels
 from cloudindex.clouds.cloud import Cloud, grid_positions
-from cloudindex.clouds.neural.network import network
 from cloudindex.images.resample import resample, working_size
 
 PATCH = 14
@@ -41,11 +41,17 @@ class TokenCloud:
             "positions": _position_embeddings(self.weights, rows, columns),
         }
         # One image a call: activations are quantised per call, so a batch would change the result.
-        return network(self.weights)[0].run(["middle", "last"], inputs)
+        return _network(self.weights)[0].run(["middle", "last"], inputs)
+
+
+def _network(weights: str | None) -> tuple[Any, Array]:
+    from cloudindex.clouds.neural.network import network
+
+    return network(weights)
 
 
 @lru_cache(maxsize=128)
 def _position_embeddings(weights: str | None, rows: int, columns: int) -> Array:
-    planes = np.moveaxis(network(weights)[1], 2, 0)
+    planes = np.moveaxis(_network(weights)[1], 2, 0)
     resized = [cv2.resize(plane, (columns, rows), interpolation=cv2.INTER_CUBIC) for plane in planes]
     return np.stack(resized, axis=2).reshape(rows * columns, -1)

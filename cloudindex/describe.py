@@ -1,5 +1,6 @@
 """One image to the records that the store keeps. This is the work that executors spread."""
 
+import copy
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -17,7 +18,7 @@ from cloudindex.clouds.cloud import Cloud
 from cloudindex.clouds.windows import window_points
 from cloudindex.errors import ArgumentError, CloudIndexError, ImageError
 from cloudindex.images.decode import ImageLike, Picture, as_image_errors, decode, open_bytes
-from cloudindex.images.formats import passes_for_image
+from cloudindex.images.formats import check_size, passes_for_image
 from cloudindex.images.resample import resample, working_size
 from cloudindex.images.signature import signature
 from cloudindex.images.walk import Stamp, settled_stamp
@@ -59,6 +60,20 @@ class _Read:
     content: Picture | Cloud
     digest: bytes
     stamp: Stamp | None = None
+
+
+def detach(source: Any) -> Any:
+    """A copy that can wait: the caller may reuse a buffer, or close a file, once it has yielded it."""
+    if isinstance(source, str | os.PathLike):
+        return os.path.abspath(os.path.expanduser(source))
+    if isinstance(source, Cloud | np.ndarray):
+        return copy.deepcopy(source)
+    if isinstance(source, Image.Image):
+        check_size(*source.size)
+        with as_image_errors():
+            return source.copy()
+    with open_bytes(source) as file, as_image_errors():
+        return file.read()
 
 
 def describe(pipeline: Pipeline, sources: Sequence[Source | File | Refused]) -> list[Described | Refused]:

@@ -1,0 +1,88 @@
+"""The `neural` preset beside DINOv2-small under transformers, on the same files and cores."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import faiss
+import numpy as np
+import torch
+from PIL import Image
+from transformers import AutoImageProcessor, AutoModel
+
+from cloudindex import Index
+from cloudindex.clouds.neural.network import REPOSITORY
+from cloudindex.profiles.combining import unit
+from cloudindex.search.rerank import POOL, diffused_scores
+from cloudindex.search.space import Shortlist
+from tools.datasets import DATA, SETS, files_of, labels_of
+from tools.quality import precision_by_id
+from tools.timing import COMMAND, header, row
+
+
+def peer(files: list[Path], processor: AutoImageProcessor, model: AutoModel) -> np.ndarray:
+    """The usual recipe: short side 256, centre 224, single precision, the pooled vector."""
+    vectors = []
+    for start in range(0, len(files), 16):
+        images = [Image.open(file).convert("RGB") for file in files[start : start + 16]]
+        with torch.inference_mode():
+            vectors.append(model(**processor(images, return_tensors="pt")).pooler_output.numpy())
+    return unit(np.concatenate(vectors))
+
+
+def peer_precisions(vectors: np.ndarray, labels: np.ndarray, k: int) -> list[float]:
+    """Searched exactly, and then with our re-ranking."""
+    squares, nearest = faiss.knn(vectors, vectors, POOL)
+    reranked = [
+        rows[
+            np.argsort(
+                -diffused_scores(vector, Shortlist(rows, np.sqrt(distances.clip(0)), vectors[rows])),
+                kind="stable",
+            )
+        ]
+        for vector, rows, distances in zip(vectors, nearest, squares, strict=True)
+    ]
+    return [100 * np.mean(labels[np.array(each)[:, :k]] == labels[:, None]) for each in (nearest, reranked)]
+
+
+PEAK_MEMORY = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10)
+"""
+
+
+def main() -> None:
+    processor, model = (
+        AutoImageProcessor.from_pretrained(REPOSITORY),
+        AutoModel.from_pretrained(REPOSITORY).eval(),
+    )
+    quality, speed = defaultdict(list), defaultdict(list)
+    for name, k in SETS.items():
+        files, start = files_of(name), time.perf_counter()
+        vectors = peer(files, processor, model)
+        theirs = len(files) / (time.perf_counter() - start)
+        with tempfile.TemporaryDirectory() as scratch:
+            build, start = [COMMAND, "build", DATA / name, scratch, "--preset", "neural"], time.perf_counter()
+            megabytes = int(subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, *build]))
+            ours = len(files) / (time.perf_counter() - start)
+            found = [precision_by_id(Index.open(scratch), k, rerank) for rerank in (False, True)]
+        names = "DINOv2", "DINOv2, re-ranked", "neural, no re-ranking", "neural"
+        for label, value in zip(names, peer_precisions(vectors, labels_of(files), k) + found, strict=True):
+            quality[label].append(value)
+        names = "DINOv2, images/s", "whole `cloudindex build`, images/s", "ratio", "its peak memory, MB"
+        for label, value in zip(names, (theirs, ours, ours / theirs, megabytes), strict=True):
+            speed[label].append(value)
+    header("precision", *SETS, "mean error")
+    for label, values in quality.items():
+        row(label, *values, 100 - np.mean(values))
+    header("speed", *SETS)
+    for label, values in speed.items():
+        row(label, *values)
+
+
+if __name__ == "__main__":
+    main()

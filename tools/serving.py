@@ -1,0 +1,31 @@
+"""Running `cloudindex serve`, and a browser that talks to nothing else."""
+
+import base64
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+QUIET_BROWSER = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+]
+
+
+@contextmanager
+def serving(index: Path) -> Iterator[str]:
+    """Yields the page's address."""
+    line = [sys.executable, "-m", "cloudindex", "serve", index]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+        try:
+            yield server.stdout.readline().strip()
+        finally:
+            server.terminate()
+
+
+def key(id: object) -> str:
+    """What stands for an id in the page's requests."""
+    return base64.urlsafe_b64encode(str(id).encode()).decode()
