@@ -20,7 +20,7 @@ from cloudindex.images.decode import thumbnail
 from cloudindex.ingest import operations
 from cloudindex.ingest import prototypes as labelled
 from cloudindex.ingest.changes import find_changes
-from cloudindex.ingest.generations import refit
+from cloudindex.ingest.generations import clear_old_generations, refit
 from cloudindex.ingest.report import Report
 from cloudindex.ingest.snapshots import refresh_snapshots
 from cloudindex.ingest.workers import Progress, Workers
@@ -120,6 +120,7 @@ class Index:
     def _writing(self, workers: Workers | None = None) -> Iterator[Writer]:
         with self._store.writing():
             self._store.read(self._commits.check)
+            clear_old_generations(self._store)
             yield Writer(self._store, self._commits, workers or Workers())
 
     def sync(
@@ -267,7 +268,7 @@ class Index:
 
     def thumbnail(self, id: str, side: int = 256) -> Image.Image:
         """The upright picture, within a square of this side, from its file or else its preview."""
-        return thumbnail(self._store.read(partial(picture_of, id, as_indexed=False))[0], side)
+        return thumbnail(self._store.read(partial(picture_of, id))[0], side)
 
     def profile(self, id: str) -> Array:
         """The stored combined profile. It holds for one `generation`."""

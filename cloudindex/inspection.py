@@ -102,5 +102,5 @@ def _problems(view: View) -> list[str]:
     return disagreements(view) + [
         f"the derived files in {path} are missing or altered; nothing is lost, and `compact` makes them again"
         for path, saved in derived.items()
-        if not snapshot.is_whole(path, saved, thorough=True)
+        if not snapshot.is_whole(path, saved)
     ]

@@ -14,7 +14,7 @@ import pytest
 
 from cloudindex import BusyError, DamagedIndexError, Index, IndexNotFoundError, VersionError
 from tests.conftest import ROOT, command, python
-from tests.pictures import cloud, ids, noise
+from tests.pictures import cloud, ids, noise, save
 from tools import soak
 
 
@@ -52,6 +52,15 @@ def test_a_refit_that_dies_leaves_the_old_generation_whole(clouds):
     clouds.remove("5/5")
     clouds.refit()
     assert clouds.verify() == [] and len(clouds.search(id="0/0", k=999)) == 119
+
+
+def test_a_dead_refit_is_not_mixed_into_an_index_that_starts_again(index, folder):
+    index.sync(folder)
+    python(KILLED_IN_REFIT.replace('["0/0", "1/1"]', ""), index.path)
+    shutil.rmtree(folder)
+    save(noise(99), folder / "new.png")
+    index.sync(folder)
+    assert index.verify() == [] and ids(index.search(noise(0))) == ["new.png"]
 
 
 @pytest.mark.parametrize("size", [0, 100, 8192, 0.5, 0.9, -4096, -1])

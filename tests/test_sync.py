@@ -188,6 +188,16 @@ def test_a_different_folder_drops_nothing(index, folder, tmp_path, same_names):
     assert index.search(noise(0))[0].path == folder / "a/0.png"
 
 
+def test_another_drive_at_the_same_path_drops_nothing(index, gallery, tmp_path, folder):
+    (link := tmp_path / "mounted").symlink_to(gallery)
+    index.sync(link)
+    link.unlink()
+    link.symlink_to(folder)
+    with pytest.raises(FolderError, match="another drive"):
+        index.sync(link)
+    assert len(index) == 30
+
+
 def test_sync_leaves_added_images_alone(index, folder):
     index.add_many([("a/0.png", noise(40)), ("scan", noise(41))])
     assert "add()" in index.sync(folder).skipped["a/0.png"]

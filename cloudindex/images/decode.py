@@ -126,7 +126,7 @@ def _decode_file(file: IO[bytes], area: float, mended: bool = False) -> Picture:
         if not is_plain_tiff(file):
             raise
         return _decode_deep(file, {}, area)  # Pillow has no mode for float colour TIFFs.
-    size = image.size
+    size: tuple[int, int] = image.size
     image.draft(None, working_size(*size, area))
     huge = image.width * image.height > HUGE
     with process_lock("huge image") if huge else nullcontext():

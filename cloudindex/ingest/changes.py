@@ -18,6 +18,7 @@ from cloudindex.store.store import Store
 from cloudindex.store.view import View
 from cloudindex.threads import map_chunks
 
+FEW = 10  # A user may well replace all of this many files.
 PRUNE = "To remove them on purpose, use --prune or prune=True"
 
 
@@ -75,18 +76,22 @@ def find_changes(store: Store, root: str, exclude: Iterable[str] | None, prune: 
             report.ignored += 1
 
     _recognise(store, changes, files, known, gone)
-    lost = len(changes.remove)
-    if (
-        lost
-        and not prune
-        and report.unchanged + len(changes.move) == 0
-        and not any(map(has_image_suffix, files))
-    ):
-        raise FolderError(f"{root} has no images now; is its drive unplugged? All {lost} were kept. {PRUNE}")
-    lost += sum(id in known and id not in changes.move for id in changes.describe)
-    if root != state.root and not prune and lost > len(known) / 2:
-        raise FolderError(f"this index follows {state.root}, and {root} lacks {lost} of its images. {PRUNE}")
+    if not prune:
+        _refuse_wholesale_loss(changes, state.root, files, known)
     return changes
+
+
+def _refuse_wholesale_loss(
+    changes: Changes, followed: str | None, files: dict[str, Stamp], known: dict[str, Stamp]
+) -> None:
+    root, lost = changes.root, len(changes.remove)
+    if lost and lost == len(known) and not any(map(has_image_suffix, files)):
+        raise FolderError(f"{root} has no images now; is its drive unplugged? All {lost} were kept. {PRUNE}")
+    if root == followed and lost == len(known) > FEW:
+        raise FolderError(f"{root} has none of its {lost} images now; is another drive there? {PRUNE}")
+    lost += sum(id in known and id not in changes.move for id in changes.describe)
+    if root != followed and lost > len(known) / 2:
+        raise FolderError(f"this index follows {followed}, and {root} lacks {lost} of its images. {PRUNE}")
 
 
 def _out_of_reach(listing: Listing, drives: list[str], gone: set[str]) -> dict[str, str]:

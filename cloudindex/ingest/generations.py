@@ -73,7 +73,6 @@ def refit(
     """Stage new profiles beside the current ones, and switch in one commit. Nothing is decoded."""
     generation, rows = store.read(lambda view: (view.state.generation + 1, view.column(records.ID_COLUMN)[0]))
     fit, known = store.read(partial(learn, pipeline=pipeline, named=named))
-    clear_old_generations(store)
 
     def stored(chunk: list[int], view: View) -> list[Stored]:
         return [(row, view.description(row), view.windows(row)) for row in chunk]

@@ -43,7 +43,8 @@ def make_snapshots(store: Store, pipeline: Pipeline, generation: int) -> dict[by
 def refresh_snapshots(
     store: Store, pipeline: Pipeline, building: bool = False, thorough: bool = False
 ) -> None:
-    """Make them again if they lag, or if one is lost or damaged."""
+    """Make them again if they lag, or if one is lost or damaged, or was copied and so is slow to open."""
+    is_sound = snapshot.is_whole if thorough else snapshot.is_untouched
 
     def due(view: View) -> int | None:
         state, tables = view.state, tables_to_snapshot(view)
@@ -54,7 +55,7 @@ def refresh_snapshots(
             allowed = snapshot.EXACT_LIMIT / 4 / records.PROFILES_PER_IMAGE[table]
             if lag > max(allowed, (LAG_WHILE_BUILDING if building else LAG) * state.count):
                 return state.generation
-            if not snapshot.is_whole(store.path / folder.DERIVED / saved["name"], saved, thorough):
+            if not is_sound(store.path / folder.DERIVED / saved["name"], saved):
                 return state.generation
         return None
 

@@ -9,7 +9,7 @@ from typing import Any
 from cloudindex.arrays import Array
 from cloudindex.describe import Described, File, Refused, check_features
 from cloudindex.errors import ArgumentError, CloudIndexError
-from cloudindex.ingest.generations import clear_old_generations, encode, fit_is_due, learn, refit
+from cloudindex.ingest.generations import encode, fit_is_due, learn, refit
 from cloudindex.ingest.report import Report
 from cloudindex.ingest.snapshots import refresh_snapshots
 from cloudindex.ingest.workers import Job, Workers, describe_all
@@ -51,8 +51,6 @@ class Writer:
         """Bring the fit and the derived files up to date, where enough has changed."""
         if self.store.read(lambda view: fit_is_due(view.state, building)):
             refit(self.store, self.pipeline, provisional=building)
-        elif not building:
-            clear_old_generations(self.store)
         refresh_snapshots(self.store, self.pipeline, building)
 
     def _commit(self, results: list[Result], building: bool) -> None:

@@ -53,7 +53,12 @@ class Filter:
     def rows(self, view: View, column: Callable[[str], "Column"]) -> Array:
         """True at each row that passes. Rows of removed images never do."""
         passing = np.zeros(view.state.next_row, bool)
-        passing[column(ID_COLUMN).rows if self.ids is None else [view.row(id) for id in self.ids]] = True
+        if self.ids is not None:
+            passing[[view.row(id) for id in self.ids]] = True
+        elif all(condition.operator == "$nin" for condition in self.conditions):
+            passing[column(ID_COLUMN).rows] = True
+        else:
+            passing[:] = True  # Only present images have values, so the ids need not be read.
         if self.folder is not None and (prefix := _relative(self.folder, view.state.root)):
             ids = column(ID_COLUMN)
             passing &= ids.mask(np.fromiter((id.startswith(prefix) for id in ids.values), bool), len(passing))

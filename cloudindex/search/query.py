@@ -85,14 +85,14 @@ def path_of(view: View, entry: Entry) -> str | None:
     return os.path.join(view.state.root or "", entry.id) if entry.synced else entry.path
 
 
-def picture_of(id: str, view: View, as_indexed: bool = True) -> tuple[str | bytes, tuple[int, int] | None]:
+def picture_of(id: str, view: View) -> tuple[str | bytes, tuple[int, int] | None]:
     """Where a stored image's pixels are: its file or, if that is lost or changed, its preview."""
     entry = view.entry(row := view.row(id))
     path, windows = path_of(view, entry), view.windows(row)
     with suppress(ImageError):
         if path:
             with open_bytes(path) as file:
-                if not as_indexed or digest_of(file) == entry.digest:
+                if digest_of(file) == entry.digest:
                     return path, entry.size
     if windows and windows.preview:
         return windows.preview, entry.size

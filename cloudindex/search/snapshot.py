@@ -78,10 +78,17 @@ def _probes_needed(index: Any, vectors: Array, queries: Array) -> int:
     return int(np.quantile(np.take_along_axis(np.argsort(order, axis=1), homes, axis=1), RECALL)) + 1
 
 
-def is_whole(folder: Path, saved: dict[str, Any], thorough: bool = False) -> bool:
-    """Files that were touched or copied are read through. Otherwise that takes `thorough`."""
+def is_untouched(folder: Path | str, saved: dict[str, Any]) -> bool:
     try:
-        return (not thorough and _stamps(folder) == saved["stamps"]) or _digest(folder) == saved["digest"]
+        return bool(_stamps(folder) == saved["stamps"])
+    except OSError:
+        return False
+
+
+def is_whole(folder: Path, saved: dict[str, Any]) -> bool:
+    """This reads the files through."""
+    try:
+        return bool(_digest(folder) == saved["digest"])
     except OSError:
         return False
 
@@ -111,7 +118,7 @@ class Snapshot:
     def __init__(self, folder: Path, saved: dict[str, Any]) -> None:
         import faiss
 
-        self.folder, self.stamps = str(folder), _stamps(folder)
+        self.folder, self.as_loaded = str(folder), {"stamps": _stamps(folder)}
         self.next_row, self.probes = saved["next_row"], saved["probes"]
         self.numbers, self.vectors = _map_profiles(folder)
         self.index: Any = faiss.read_index(str(folder / "lists.faiss"), faiss.IO_FLAG_MMAP_IFC)
@@ -119,16 +126,13 @@ class Snapshot:
     @classmethod
     def load(cls, folder: Path, saved: dict[str, Any]) -> "Snapshot | None":
         try:
-            return cls(folder, saved) if is_whole(folder, saved) else None
+            return cls(folder, saved) if is_untouched(folder, saved) or is_whole(folder, saved) else None
         except (OSError, RuntimeError, TypeError):  # replaced meanwhile, or at a path that faiss can't name
             return None
 
     def untouched(self) -> bool:
-        """Whether the mappings can still be read. A deleted file's can, and a cut one's can't."""
-        try:
-            return _stamps(self.folder) == self.stamps
-        except OSError:
-            return False
+        """Reading the mapping of a file that has since been cut would be a signal."""
+        return is_untouched(self.folder, self.as_loaded)
 
     def candidates(self, queries: Array, count: int, bitmap: Array | None, share: float) -> list[Array]:
         """For each query, the places of about its `count` nearest among those that `bitmap` allows.

@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import os
 from itertools import islice
 from typing import Any
 
@@ -94,13 +95,14 @@ def _query() -> dict[str, Any]:
 def _card(item: Item, hit: Hit | None = None) -> dict[str, Any]:
     """`key` stands for the id in requests, since an id need not be valid Unicode."""
     key = base64.urlsafe_b64encode(item.id.encode("utf-8", "surrogatepass")).decode()
-    card = {
+    card: dict[str, Any] = {
         "key": key,
         "id": item.id,
         "path": str(item.path or item.id),
         "size": item.size,
         "metadata": item.metadata,
     }
+    card["missing"] = bool(item.path and not os.path.exists(item.path))
     return card | {"score": hit.score, "distance": hit.distance, "box": hit.box} if hit else card
 
 

@@ -26,7 +26,8 @@ function card(image, actions) {
   picture.ariaLabel = `Search with ${image.id}`;
   picture.style.setProperty("--aspect", width / height);
   picture.onclick = () => actions.search(image);
-  part("img").onerror = () => picture.replaceChildren(image.size ? "Original is missing" : "No picture");
+  if (image.missing) part(".note").textContent = "file is missing";
+  part("img").onerror = () => picture.replaceChildren(image.missing ? "Original is missing" : "No picture to show");
   part("img").src = `api/picture/${image.key}`;
   const box = image.box?.map((edge, at) => edge / (at % 2 ? height : width));
   showBox(part(".box"), box && box.join() !== "0,0,1,1" ? box : null);
