@@ -14,7 +14,7 @@ from cloudindex.evaluation import measures
 from cloudindex.models import moments, svdd
 from cloudindex.models.gaussian import LogEuclidean, Mahalanobis
 from cloudindex.profiles import diffusion
-from cloudindex.profiles.combining import NeighbourWhitening, join, unit
+from cloudindex.profiles.combining import NeighbourWhitening, join, joining_weights, unit
 from cloudindex.profiles.selection import selection_order
 from tests.pictures import scene, tile
 
@@ -212,10 +212,12 @@ def test_whitening_plays_down_what_varies_within_a_class():
     assert precision(points) < 85 and precision(combiner.combine(profiles, combiner.fit(profiles))) > 99
 
 
-def test_joined_profiles_are_unit_vectors_with_the_weights_asked_for():
-    joined = join([unit(np.ones((1, 3))), unit(np.ones((1, 5)))], [1, 0.5])[0]
-    assert np.linalg.norm(joined) == pytest.approx(1)
-    assert np.linalg.norm(joined[3:]) / np.linalg.norm(joined[:3]) == pytest.approx(0.5)
+def test_a_channel_that_agrees_with_the_first_is_joined_with_more_weight():
+    first, unrelated = unit(np.random.default_rng(0).normal(size=(2, 200, 6)))
+    for second, ratio in ((first[:, ::-1], 0.7), (unrelated, 0.3)):
+        joined = join([first, second], joining_weights([first, second], [1, 0.5]))[0]
+        assert np.linalg.norm(joined) == pytest.approx(1)
+        assert np.linalg.norm(joined[6:]) / np.linalg.norm(joined[:6]) == pytest.approx(ratio)
 
 
 @given(seeds)

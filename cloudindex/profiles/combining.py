@@ -88,10 +88,21 @@ class NeighbourWhitening:
         return unit(combined)
 
 
+def joining_weights(profiles: Sequence[Array], nominal: Sequence[float]) -> list[float]:
+    """A further channel counts for more where its neighbours agree with the first's, as texture's do
+    with a network's on surfaces and not on objects. The squares of the weights sum to 1."""
+    weights = np.array(nominal)
+    if len(profiles) > 1 and len(profiles[0]) > 4 * NEIGHBOURS:
+        first, *others = (_neighbours(each, NEIGHBOURS) for each in profiles)
+        agreements = [(each[:, None] == first[..., None]).sum() / first.size for each in others]
+        weights[1:] *= np.clip(2 * np.array(agreements), 0.6, 1.4)
+    return unit(weights).tolist()
+
+
 def join(profiles: Sequence[Array], weights: Sequence[float]) -> Array:
-    """Combined profiles side by side. Unit vectors stay unit vectors."""
-    scales = unit(np.array(weights))
-    return np.hstack([part * scale for part, scale in zip(profiles, scales, strict=True)], dtype=np.float32)
+    return np.hstack(
+        [part * weight for part, weight in zip(profiles, weights, strict=True)], dtype=np.float32
+    )
 
 
 def unit(vectors: Array) -> Array:
@@ -103,11 +114,15 @@ def _principal(symmetric: Array, count: int) -> tuple[Array, Array]:
     return values[::-1][:count].clip(0), vectors[:, ::-1][:, :count]
 
 
-def _mutual_neighbours(vectors: Array, count: int) -> tuple[Array, Array]:
-    """Pairs of rows. Copies are passed over, since they show nothing of how a class varies."""
+def _neighbours(vectors: Array, count: int) -> Array:
+    """Of unit vectors. Copies are passed over, since they show nothing of how a class varies."""
     similarities = (single := vectors.astype(np.float32)) @ single.T
     similarities[similarities > 0.9999] = -2
-    nearest = np.argpartition(similarities, -count, axis=1)[:, -count:]
+    return np.argpartition(similarities, -count, axis=1)[:, -count:]
+
+
+def _mutual_neighbours(vectors: Array, count: int) -> tuple[Array, Array]:
+    nearest = _neighbours(vectors, count)
     first, second = np.repeat(np.arange(len(vectors)), count), nearest.ravel()
     mutual = (first < second) & (nearest[second] == first[:, None]).any(axis=1)
     return first[mutual], second[mutual]

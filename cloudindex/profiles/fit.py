@@ -10,7 +10,7 @@ import numpy as np
 from cloudindex.arrays import Array, Pixels
 from cloudindex.clouds.cloud import Cloud, Extractor
 from cloudindex.models.model import Batch, Model
-from cloudindex.profiles.combining import Combiner, join, unit
+from cloudindex.profiles.combining import Combiner, join, joining_weights
 from cloudindex.threads import map_chunks
 
 SCALING_SAMPLE = 512
@@ -52,6 +52,7 @@ class ChannelFit:
 class Fit:
     prototype_ids: list[str]
     channels: list[ChannelFit]
+    weights: list[float]  # of the channels in the joined profile
 
     @classmethod
     def learn(
@@ -61,25 +62,27 @@ class Fit:
         learnt = [
             _learn(each, len(ids), [models[at] for models in sample]) for at, each in enumerate(channels)
         ]
-        fit = cls(ids, [channel for channel, _ in learnt])
-        return fit, fit._join([profiles for _, profiles in learnt])
+        fits, profiles = zip(*learnt, strict=True)
+        weights = joining_weights(profiles, [channel.weight for channel in channels])
+        return cls(ids, list(fits), weights), join(profiles, weights)
 
     @classmethod
     def load(cls, channels: Sequence[Channel], saved: dict[str, Any]) -> "Fit":
         parts = zip(channels, saved["channels"], strict=True)
-        return cls(saved["prototype_ids"], [ChannelFit(channel, *part) for channel, part in parts])
+        return cls(
+            saved["prototype_ids"], [ChannelFit(channel, *part) for channel, part in parts], saved["weights"]
+        )
 
     def save(self) -> dict[str, Any]:
         parts = [
             (each.scaling, each.prototypes, each.typical, each.combining, each.width)
             for each in self.channels
         ]
-        return {"prototype_ids": self.prototype_ids, "channels": parts}
+        return {"prototype_ids": self.prototype_ids, "channels": parts, "weights": self.weights}
 
     def profiles(self, images: Sequence[Models]) -> Array:
-        return self._join(
-            [each.profiles([models[at] for models in images]) for at, each in enumerate(self.channels)]
-        )
+        parts = [each.profiles([models[at] for models in images]) for at, each in enumerate(self.channels)]
+        return join(parts, self.weights)
 
     def queries(self, images: Sequence[Models]) -> list[Batch]:
         """For each channel, the images in the role of queries."""
@@ -103,17 +106,13 @@ class Fit:
             * (self.channels[0].typical / each.typical)
             for at, each in enumerate(self.channels)
         ]
-        return np.average(parts, axis=0, weights=[each.channel.weight**2 for each in self.channels])
+        return np.average(parts, axis=0, weights=np.square(self.weights))
 
     def span(self, channel: int) -> tuple[slice, float]:
         """Where a channel's profile lies in the joined one, and the factor that it has there."""
         widths = [each.width for each in self.channels]
-        weights = np.array([each.channel.weight for each in self.channels])
         start = sum(widths[:channel])
-        return slice(start, start + widths[channel]), float(unit(weights)[channel])
-
-    def _join(self, profiles: list[Array]) -> Array:
-        return join(profiles, [each.channel.weight for each in self.channels])
+        return slice(start, start + widths[channel]), self.weights[channel]
 
 
 def sample_size(channels: Sequence[Channel], prototypes: int) -> int:

@@ -13,7 +13,7 @@ from cloudindex.images.resample import resample, working_size
 
 PATCH = 14
 AREA = 144 * PATCH**2
-PATCH_WEIGHT = 0.7
+PATCH_WEIGHT = 0.7  # beside the class token
 _MEAN, _STD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32) * 255
 
 
@@ -29,7 +29,9 @@ class TokenCloud:
     def __call__(self, pixels: Pixels) -> Cloud:
         width, height = working_size(pixels.shape[1], pixels.shape[0], AREA, PATCH)
         middle, last = self.tokens(resample(pixels, width, height))
-        points = np.hstack([np.broadcast_to(last[0], last[1:].shape), PATCH_WEIGHT * last[1:], middle[1:]])
+        points = np.hstack(
+            [np.broadcast_to(last[0], last[1:].shape), PATCH_WEIGHT * last[1:], PATCH_WEIGHT * middle[1:]]
+        )
         return Cloud(points, grid_positions(height // PATCH, width // PATCH))
 
     def tokens(self, pixels: Pixels) -> list[Array]:
