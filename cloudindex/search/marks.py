@@ -49,7 +49,10 @@ def answer_with_marks(
         boxes = dict(zip(rows, windows, strict=True)) | earlier.boxes
     else:
         origin = earlier.query if earlier else liked.mean(axis=0) if wanted else centre
-        shortlist, boxes = searcher.measured(rows, origin), {}
+        known: dict[int | Outside, Array] = dict(zip(wanted, liked, strict=True))
+        for each in (around, earlier.shortlist) if earlier else (around,):
+            known.update(zip(each.numbers.tolist(), each.vectors, strict=True))
+        shortlist, boxes = searcher.measured(rows, np.array([known[row] for row in rows]), origin), {}
 
     ranks = np.arange(len(rows) - len(first))  # With nothing relevant, the order about `centre` stands.
     if wanted and len(pool) > 1:

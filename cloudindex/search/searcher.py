@@ -99,9 +99,8 @@ class Searcher:
         found = zip(*rank(self.view, self.fit, models, rows, count), strict=True)
         return [Shortlist(rows, distances, self._stored(rows)) for rows, distances in found]
 
-    def measured(self, rows: list[int], origin: Array) -> Shortlist:
+    def measured(self, rows: list[int], vectors: Array, origin: Array) -> Shortlist:
         """These rows, in the order given, with their distances from a vector."""
-        vectors = self._stored(np.array(rows))
         return Shortlist(
             np.array(rows), distances_between(origin, vectors, self.options.method != "euclidean"), vectors
         )
@@ -124,7 +123,7 @@ class Searcher:
         own = self._own_row(query, shortlist)
         if own is not None and shortlist.numbers[0] != own:
             # Identical images tie with it, and may even crowd it out of the shortlist.
-            itself = self.measured([own], vector)
+            itself = self.measured([own], self.vectors([own]), vector)
             if self.options.method == "ranking":
                 itself = itself._replace(distances=shortlist.distances[:1])
             others = shortlist.take(shortlist.numbers != own)
