@@ -21,9 +21,9 @@ def squared_distances_to(references: Batch) -> Callable[[Batch], Array]:
     return distances
 
 
-def soft_acceptance(squared_distances: Array, typical: float) -> Array:
-    """Falls from 1 to 0, through a half at twice the squared distance of a model's own points."""
-    return 1 / (1 + (squared_distances / (2 * typical)) ** 4)
+def soft_acceptance(squared_distances: Array, limit: float) -> Array:
+    """Falls from 1 to 0, through a half at the limit."""
+    return 1 / (1 + (squared_distances.astype(np.float64) / limit) ** 8)
 
 
 @dataclass(frozen=True)
@@ -49,4 +49,6 @@ class Centroid:
     def acceptance(self, cloud: Array, scaling: Array, points: Array) -> Array:
         varies = np.ptp(cloud, axis=0) > 0  # What a cloud's points all share says nothing about where.
         mean, variance = cloud[:, varies].mean(axis=0), cloud[:, varies].var(axis=0)
-        return soft_acceptance(((points[:, varies] - mean) ** 2).sum(axis=1), float(variance.sum()) or 1.0)
+        return soft_acceptance(
+            ((points[:, varies] - mean) ** 2).sum(axis=1), 1.25 * float(variance.sum()) or 1.0
+        )

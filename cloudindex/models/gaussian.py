@@ -29,7 +29,7 @@ class _Gaussian:
         [mean], [covariance] = whiten([self.describe(cloud)], scaling)
         offsets = (points - scaling[0]) @ scaling[1:] - mean
         precision = np.linalg.inv(covariance + self.ridge * np.eye(len(mean)))
-        return soft_acceptance(np.vecdot(offsets @ precision, offsets), typical=len(mean))
+        return soft_acceptance(np.vecdot(offsets @ precision, offsets), limit=1.5 * len(mean) + 3)
 
 
 @dataclass(frozen=True)

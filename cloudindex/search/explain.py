@@ -6,11 +6,13 @@ import numpy as np
 from PIL import Image
 
 from cloudindex.arrays import Array, Pixels
-from cloudindex.clouds.cloud import grid_positions
+from cloudindex.clouds.cloud import Cloud, grid_positions
+from cloudindex.clouds.windows import window_points
 from cloudindex.errors import ArgumentError
 from cloudindex.images.resample import resample, working_size
 from cloudindex.profiles.fit import ChannelFit
 from cloudindex.search.query import Outside
+from cloudindex.search.regions import SCALES
 from cloudindex.threads import serial_faiss
 
 OVERLAY_AREA = 640 * 480
@@ -28,22 +30,32 @@ class Explanation:
     def overlay(self) -> Image.Image:
         """The hit, shaded where the query's model rejects it."""
         height, width, _ = self.pixels.shape
-        shown = 0.2 + 0.8 * resample(self.map, width, height)[..., None]
+        shown = 0.15 + 0.85 * resample(self.map, width, height)[..., None]
         return Image.fromarray((self.pixels * shown + _SHADE * (1 - shown)).astype(np.uint8))
 
 
-def explain(fit: ChannelFit, query: Outside, hit: Outside, pixels: Pixels) -> Explanation:
+def explain(fit: ChannelFit, query: Outside, hit: Outside, pixels: Pixels, as_part: bool) -> Explanation:
     import faiss
 
     cloud = hit.clouds[0]
     if cloud.positions is None:
         raise ArgumentError("an overlay needs the extractor to give positions: Cloud(points, positions)")
-    acceptance = fit.channel.model.acceptance(query.clouds[0].points, fit.scaling, cloud.points).astype(
-        np.float32
-    )
+    asked = query.clouds[0]
+    if as_part and fit.channel.zoom and query.pixels is not None:
+        asked = _at_best_scale(
+            fit, [asked, *(fit.channel.zoom(query.pixels, scale) for scale in SCALES)], cloud
+        )
+    acceptance = fit.channel.model.acceptance(asked.points, fit.scaling, cloud.points).astype(np.float32)
     columns, rows = working_size(pixels.shape[1], pixels.shape[0], _MAP_AREA)
     cells, points = (
         np.array([columns, rows]) * each for each in (grid_positions(rows, columns), cloud.positions)
     )
     nearest = serial_faiss(faiss.knn, cells, points, 1)[1]
     return Explanation(acceptance, cloud.positions, acceptance[nearest].reshape(rows, columns), pixels)
+
+
+def _at_best_scale(fit: ChannelFit, scaled: list[Cloud], hit: Cloud) -> Cloud:
+    """The query's cloud that is nearest to the hit, or to any of its windows."""
+    clouds = [cloud.points for cloud in scaled] + [hit.points, *window_points(hit)]
+    queries, windows = np.split(fit.profiles([*map(fit.channel.model.describe, clouds)]), [len(scaled)])
+    return scaled[(queries @ windows.T).max(axis=1).argmax()]

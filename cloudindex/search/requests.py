@@ -147,6 +147,6 @@ class Requests:
         picture, _ = self.store.read(partial(picture_of, hit.id if isinstance(hit, Hit) else hit))
         fit, features = self.store.read(lambda view: (self.commits.fit(view), view.state.features))
         check_features(query.features, features)
-        return explain(
-            fit.channels[0], query, outside(self.pipeline, picture), decode(picture, OVERLAY_AREA).pixels
-        )
+        as_part = box is not None or (image is not None and self.pipeline.recipe.regions)
+        pixels = decode(picture, OVERLAY_AREA).pixels
+        return explain(fit.channels[0], query, outside(self.pipeline, picture), pixels, as_part)
