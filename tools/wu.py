@@ -94,7 +94,7 @@ def main() -> None:
                 errors[name, kind].append(error(classifier, points, relevant, given, everything))
     header("Table 1: error, %", "37 physical features", "30 principal components")
     for name in ("WRF", *CLASSIFIERS):
-        row(name, *(np.mean(errors.get((name, kind), np.nan)) for kind in "PM"))
+        row(name, *(np.mean(errors[name, kind]) if (name, kind) in errors else "" for kind in "PM"))
 
     counts = (0, 10, 20, 40, 60, 80, 100, 114)
     header("Figure 1: D-EM's error, by unlabelled images", *map(str, counts))
