@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -77,6 +78,14 @@ def map_chunks(work: Callable[[Any], Iterable[T]], items: Sequence[Any] | Any, s
         return [result for results in pool.map(work, chunks) for result in results]
 
 
+@cache
+def _blas() -> Any:
+    """Finding the libraries takes milliseconds, and numpy's is loaded before any work of ours."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """BLAS's own threads, under ours, spin against each other. The limit is the whole process's, so it
@@ -84,9 +93,7 @@ def serial_blas() -> Iterator[None]:
     global _users
     with process_lock("limits"):
         if not _users and os.environ.get("OPENBLAS_NUM_THREADS") != "1":
-            from threadpoolctl import threadpool_limits
-
-            _limits.enter_context(threadpool_limits(1, "blas"))
+            _limits.enter_context(_blas().limit(limits=1, user_api="blas"))
         _users += 1
     try:
         yield

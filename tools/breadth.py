@@ -16,8 +16,8 @@ from PIL import Image
 
 import cloudindex
 from cloudindex import Index
-from tools.build_speed import decode_only, walk_only
 from tools.datasets import files_of, write_tiny_files
+from tools.floors import decode_only, walk_only
 from tools.serving import key, serving
 from tools.timing import BARE_IMPORTS, COMMAND, header, medians, row, run
 

@@ -1,46 +1,15 @@
 """A `texture` build beside only decoding its files, a query beside bare imports, a sync beside a walk."""
 
-import os
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import count
 from pathlib import Path
 
-from PIL import Image
-
 from cloudindex import Index
-from cloudindex.threads import cores
 from tools.datasets import DATA, files_of, write_photos, write_tiny_files
+from tools.floors import decode_only, walk_only
 from tools.timing import BARE_IMPORTS, COMMAND, header, medians, row, run
-
-DECODE_ONLY = """
-import pathlib, sys
-from tools.build_speed import decode_only
-decode_only(pathlib.Path(sys.argv[1]))
-"""
-
-
-def decode_only(folder: Path) -> None:
-    def decode(files: list[Path]) -> None:
-        for file in files:
-            with Image.open(file) as image:
-                image.draft("RGB", (128, 128))
-                image.load()
-
-    files = list(folder.rglob("*.jpg"))
-    with ThreadPoolExecutor(cores()) as pool:
-        list(pool.map(decode, [files[start :: cores()] for start in range(cores())]))
-
-
-def walk_only(folder: str | Path) -> None:
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            if entry.is_dir():
-                walk_only(entry.path)
-            else:
-                entry.stat()
 
 
 def time_builds(scratch: Path) -> None:
@@ -53,7 +22,7 @@ def time_builds(scratch: Path) -> None:
     folders = {
         "corel1k": DATA / "corel1k",
         "1-megapixel photos": write_photos(scratch / "medium", 1000, 1_000_000),
-        "8-megapixel photos": write_photos(scratch / "large", 400),
+        "8-megapixel photos": write_photos(scratch / "large", 300),
     }
     header(
         "files",
@@ -69,7 +38,7 @@ def time_builds(scratch: Path) -> None:
             "decode": partial(decode_only, folder),
             "build": partial(build, folder),
             "regions": partial(build, folder, regions=True),
-            "decode process": partial(run, sys.executable, "-c", DECODE_ONLY, folder),
+            "decode process": partial(run, sys.executable, "-m", "tools.floors", folder),
             "command": lambda folder=folder: run(COMMAND, "build", folder, next(paths)),
         }
         decode, built, regions, process, command = medians(works).values()

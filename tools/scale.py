@@ -1,7 +1,9 @@
 """Queries by id beside Chroma and LanceDB holding the same vectors. Run `tools.scale_build` first."""
 
 import argparse
+import itertools
 import statistics
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -76,6 +78,13 @@ def lance(folder: Path, vectors: np.ndarray) -> Search:
     return search
 
 
+def warm_up(search: Search, numbers: list[int], limit: int | None) -> None:
+    """Bring what these queries read into memory, so that the disk is not what is timed."""
+    end = time.monotonic() + 3
+    for number in itertools.takewhile(lambda _: time.monotonic() < end, numbers):
+        search([number], limit)
+
+
 def recall(pages: list[list[int]], truth: list[list[int]]) -> float:
     return statistics.mean(
         len(set(page) & set(best)) / len(best) for page, best in zip(pages, truth, strict=True)
@@ -93,10 +102,10 @@ def compare(workspace: Path, size: int, peers: bool) -> None:
     numbers = np.random.default_rng(2).choice(size, QUERIES, replace=False).tolist()
     header(f"{size:,} images: ms (recall@10)", *systems)
     for name, limit in FILTERS.items():
-        asked = numbers[:30] if limit else numbers
+        asked = numbers[:20] if limit else numbers
         truth, cells = ours(index, rerank=False, exact=True)(asked, limit), []
         for system, search in systems.items():
-            search(numbers[-1:], limit)
+            warm_up(search, asked, limit)
             pages: list[list[int]] = []
             took = median_over(lambda each: pages.extend(search([each], limit)), asked)  # noqa: B023
             cells.append(
