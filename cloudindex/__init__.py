@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from cloudindex.feedback.estimator import DiscriminantEM
     from cloudindex.images.decode import thumbnail
     from cloudindex.index import Index
+    from cloudindex.ingest.processes import forked_workers
     from cloudindex.ingest.report import Report
     from cloudindex.inspection import Info
     from cloudindex.search.duplicates import DuplicateGroup
@@ -47,6 +48,7 @@ _HOMES = {
     "Report": "ingest.report",
     "class_labels": "evaluation.folders",
     "evaluate": "evaluation.folders",
+    "forked_workers": "ingest.processes",
     "thumbnail": "images.decode",
 }
 
@@ -54,7 +56,8 @@ __all__ = [
     "ArgumentError", "BusyError", "Cloud", "CloudIndexError", "DamagedIndexError", "DiscriminantEM",
     "DuplicateGroup", "Evaluation", "Explanation", "Extractor", "FolderError", "Hit", "ImageError", "Index",
     "IndexExistsError", "IndexNotFoundError", "Info", "Item", "ReadOnlyError", "Report", "StorageError",
-    "UnavailableError", "UnknownIdError", "VersionError", "class_labels", "evaluate", "thumbnail",
+    "UnavailableError", "UnknownIdError", "VersionError", "class_labels", "evaluate", "forked_workers",
+    "thumbnail",
 ]  # fmt: skip
 
 

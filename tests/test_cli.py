@@ -157,6 +157,23 @@ def test_a_terminal_gets_a_progress_bar(folder, tmp_path):
     assert b"indexing" in os.read(ours, 4096)
 
 
+def test_a_worker_that_dies_is_one_line(folder, tmp_path):
+    code = "import os, sys, cloudindex.describe as d; d.decode = lambda *a: os._exit(9); "
+    code += "from cloudindex.cli import main; "
+    done = subprocess.run(
+        [sys.executable, "-c", code + "sys.exit(main())", "build", folder, tmp_path / "index"],
+        capture_output=True,
+        text=True,
+        cwd=ROOT,
+        check=False,
+    )
+    assert (
+        done.returncode == 1
+        and done.stderr.startswith("cloudindex: a worker died")
+        and done.stderr.count("\n") == 1
+    )
+
+
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_build_resumes(tmp_path, blow):
     for number in range(400):

@@ -1,9 +1,10 @@
 """Commands that read a folder of images."""
 
 import os
+import sys
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from typing import Any
 
@@ -20,14 +21,21 @@ def build(options: Namespace) -> None:
     if not os.path.isdir(os.path.expanduser(options.folder)) and not os.path.exists(options.index):
         raise FolderError(f"there is no folder {options.folder}")
     with ExitStack() as stack:
-        workers = stack.enter_context(_cluster(options.scheduler)) if options.scheduler else {}
-        report = stack.enter_context(_index(options)).sync(
+        executor, workers = (
+            stack.enter_context(_cluster(options.scheduler)) if options.scheduler else (None, None)
+        )
+        index = stack.enter_context(_index(options))
+        # A network spends its time outside the GIL, and threads can share one copy of it.
+        if not executor and sys.platform == "linux" and not index.info().network:
+            with suppress(OSError):  # Some sandboxes have no semaphores, which leaves threads.
+                executor = stack.enter_context(cloudindex.forked_workers(options.workers))
+        report = index.sync(
             options.folder,
             exclude=options.exclude and [glob for glob in options.exclude if glob],
             prune=options.prune,
             dry_run=options.dry_run,
-            executor=workers.get("executor"),
-            workers=workers.get("threads") if options.workers is None else options.workers,
+            executor=executor,
+            workers=workers if options.workers is None else options.workers,
             progress=stack.enter_context(progress_bar("indexing")),
         )
     if options.json:
@@ -60,7 +68,7 @@ def _index(options: Namespace) -> Iterator["cloudindex.Index"]:
 
 
 @contextmanager
-def _cluster(address: str) -> Iterator[dict[str, Any]]:
+def _cluster(address: str) -> Iterator[tuple[Any, int]]:
     try:
         from distributed import Client
         from distributed.comm import resolve_address
@@ -75,7 +83,7 @@ def _cluster(address: str) -> Iterator[dict[str, Any]]:
             say(f"waiting for a worker to join {address}")
             client.wait_for_workers(1)
         # With `pure`, Dask would reuse the result for a path whose file has since changed.
-        yield {"executor": client.get_executor(pure=False), "threads": sum(client.nthreads().values())}
+        yield client.get_executor(pure=False), sum(client.nthreads().values())
 
 
 def _say_skipped(skipped: dict[str, str], rest: str) -> None:

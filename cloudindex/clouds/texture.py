@@ -5,7 +5,7 @@ import numpy as np
 
 from cloudindex.arrays import Array, Pixels
 from cloudindex.clouds.cloud import Cloud, grid_positions
-from cloudindex.images.resample import resample, working_size
+from cloudindex.images.resample import resample, shrunk_if_large, working_size
 
 AREA = 128 * 128
 CELL = 4
@@ -33,7 +33,7 @@ def texture_cloud(pixels: Pixels, scale: float = 1.0) -> Cloud:
     """
     width, height = working_size(pixels.shape[1], pixels.shape[0], AREA * scale**2, CELL)
     rows, columns = height // CELL, width // CELL
-    level: Array = cv2.transform(resample(pixels.astype(np.float32), width, height), OPPONENTS)
+    level: Array = cv2.transform(resample(shrunk_if_large(pixels, width, height), width, height), OPPONENTS)
     # The levels share a canvas, each with a mirrored margin of one cell, so that each filter is one
     # call. Every call gives up the GIL, and threads lose more in retaking it than the margins cost.
     high, wide = rows + 2, columns + 2

@@ -24,6 +24,7 @@ from cloudindex.threads import process_lock
 ImageLike: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | Array
 
 HUGE = 80_000_000  # pixels. These are decoded one at a time, to bound memory on many cores.
+ONE_HUGE_IMAGE = "huge image"  # the name of that lock
 READ_WHOLE = 32 << 20  # bytes. One read is quicker than many, and a larger file may yet be refused.
 MAX_MISSING = 0.1  # the share of a cut JPEG's rows that may be lost
 
@@ -129,7 +130,7 @@ def _decode_file(file: IO[bytes], area: float, mended: bool = False) -> Picture:
     size: tuple[int, int] = image.size
     image.draft(None, working_size(*size, area))
     huge = image.width * image.height > HUGE
-    with process_lock("huge image") if huge else nullcontext():
+    with process_lock(ONE_HUGE_IMAGE) if huge else nullcontext():
         deep = _is_deep_colour(image)
         if image.format == "TIFF" and is_planar(image.tag_v2):
             image.tile = [_deep_plane(tile, image.tag_v2.prefix) if deep else tile for tile in image.tile]

@@ -3,6 +3,7 @@
 import math
 
 import cv2
+import numpy as np
 
 from cloudindex.arrays import Array
 
@@ -29,3 +30,12 @@ def resample(pixels: Array, width: int, height: int) -> Array:
         across, down = max(across - 1, 0), max(down - 1, 0)
         pixels = cv2.resize(pixels, (width << across, height << down), interpolation=cv2.INTER_AREA)
     return pixels
+
+
+def shrunk_if_large(pixels: Array, width: int, height: int) -> Array:
+    """Floats, at this size if the pixels were over twice as many, and else as they were.
+
+    Bytes halve several times faster than floats, but interpolating a few of them wakes OpenCV's threads.
+    """
+    large = pixels.shape[0] * pixels.shape[1] > 2 * width * height
+    return (resample(pixels, width, height) if large else pixels).astype(np.float32)

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from cloudindex.arrays import Array, Pixels
-from cloudindex.images.resample import resample
+from cloudindex.images.resample import shrunk_if_large
 
 SIDE = 16
 GREY = SIDE * SIDE
@@ -20,9 +20,8 @@ _LUMA_AND_CHROMA = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5,
 
 
 def signature(pixels: Pixels) -> bytes:
-    if pixels.size > 1 << 22:  # Callers' own extractors get pictures at full size.
-        pixels = resample(pixels, 16 * SIDE, 16 * SIDE)
-    thumbnail = cv2.resize(pixels.astype(np.float32), (SIDE, SIDE), interpolation=cv2.INTER_AREA)
+    values = shrunk_if_large(pixels, 8 * SIDE, 8 * SIDE)
+    thumbnail = cv2.resize(values, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
     thumbnail = cv2.transform(thumbnail, _LUMA_AND_CHROMA)
     grey = thumbnail[..., 0].ravel()
     low = grey.min()

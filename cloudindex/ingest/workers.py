@@ -3,18 +3,19 @@
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 from cloudindex.checks import check_integer
 from cloudindex.clouds.cloud import Cloud
 from cloudindex.describe import Described, File, Refused, Source, describe, detach
-from cloudindex.errors import ArgumentError, ImageError
+from cloudindex.errors import ArgumentError, ImageError, UnavailableError
 from cloudindex.presets import Pipeline
 from cloudindex.threads import cores, serial_blas
 
@@ -67,16 +68,23 @@ def describe_all(
         )
         return list(zip(batch, results, strict=True))
 
+    # Once glibc has freed a block this large, it keeps smaller ones in place of faulting them in anew.
+    np.empty(16 << 20, np.uint8)
     with ExitStack() as stack:
         stack.enter_context(serial_blas())
         pool = executor or stack.enter_context(ThreadPoolExecutor(workers))
         stack.callback(lambda: [future.cancel() for _, future in flying])
-        for batch in chain(first, batches):
-            flying.append((batch, pool.submit(_work, pipeline, batch)))
-            while flying and (len(flying) >= 3 * workers or flying[0][1].done()):
+        try:
+            for batch in chain(first, batches):
+                flying.append((batch, pool.submit(_work, pipeline, batch)))
+                while flying and (len(flying) >= 3 * workers or flying[0][1].done()):
+                    yield land()
+            while flying:
                 yield land()
-        while flying:
-            yield land()
+        except BrokenExecutor:
+            raise UnavailableError(
+                "a worker died, perhaps for lack of memory: all commits are kept, so try fewer workers"
+            ) from None
 
 
 @dataclass
