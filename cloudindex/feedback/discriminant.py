@@ -21,4 +21,4 @@ def discriminants(points: Array, weights: Array, shrinkage: float) -> Array:
     # The between-class scatter has rank classes - 1, so the eigenproblem can be that small.
     solved = np.linalg.solve(within + floor * np.eye(len(within)), between.T)
     directions = solved @ np.linalg.eigh(between @ solved)[1][:, ::-1][:, : min(len(means) - 1, len(within))]
-    return directions / np.maximum(np.linalg.norm(directions, axis=0), 1e-300)
+    return directions / np.maximum(np.linalg.norm(directions, axis=0), 1e-30)

@@ -14,7 +14,7 @@ from cloudindex.models.euclidean import squared_distances_to
 from cloudindex.profiles.diffusion import diffuse
 
 DISTANT = 20  # how many irrelevant examples the rest of the pool stands for
-FEW = 8  # With this many relevant examples, what is learnt from them gets half its weight.
+FEW = 8  # With this many relevant examples, the graph and D-EM get half their weight.
 REPULSION = 0.15  # The last of a class often lie among the irrelevant marks, so those push gently.
 
 
@@ -41,8 +41,8 @@ class RareClassDem:
     """
 
     diffusion: float = 2.0
-    kernel: float = 0.5
-    anchor: float = 0.5  # to the order without marks
+    kernel: float = 1.5
+    anchor: float = 1.0  # to the order without marks
     discriminant: float = 3.0
     rounds: int = 2
     shrinkage: float = 0.3
@@ -56,10 +56,10 @@ class RareClassDem:
         trust = relevant / (relevant + FEW)
         start = scores = (
             trust * self.diffusion * _standard(reach[:, 0] - REPULSION * reach[:, 1])
-            + self.kernel * _standard(_kernel_regression(points, marks[:labelled, 0])[labelled:])
+            + (1 - trust) * self.kernel * _standard(_kernel_regression(points, marks[:labelled, 0])[labelled:])
             + (1 - trust) * self.anchor * _standard(1 / (1 + marked.earlier / 20))
         )
-        weights = marks.astype(np.float64)
+        weights = marks.copy()
         for _ in range(self.rounds):
             likely = 1 / (1 + np.exp(-3 * (_standard(scores) - 1.5)))
             weights[labelled:, 0] = likely * min(1, relevant / likely.sum())

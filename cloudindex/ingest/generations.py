@@ -1,15 +1,15 @@
 """Fitting: when to draw new prototypes, and how a new generation replaces the old."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from itertools import islice
+from itertools import islice, repeat
 
 import numpy as np
 
 from cloudindex.arrays import Array
 from cloudindex.ingest.snapshots import discard_unused, make_snapshots
 from cloudindex.presets import Pipeline
-from cloudindex.profiles.fit import Fit, sample_size
+from cloudindex.profiles.fit import Fit, Models, sample_size
 from cloudindex.store import records
 from cloudindex.store.edit import Edit
 from cloudindex.store.records import Description, Encoding, State, Windows, generation_key
@@ -18,7 +18,7 @@ from cloudindex.store.view import View
 from cloudindex.threads import map_chunks, serial_blas
 
 # The share of the fitted images that must have changed. Shares keep the cost per image flat.
-DRIFT, DRIFT_WHILE_BUILDING = 0.1, 3.0
+DRIFT, DRIFT_WHILE_BUILDING = 0.1, 7.0
 STAGED_AT_ONCE = 2048
 
 Stored = tuple[int, Description, Windows | None]  # an image's row, and what a fit reads of it
@@ -46,25 +46,28 @@ def learn(view: View, pipeline: Pipeline, named: Sequence[str] | None = None) ->
 def encode(
     pipeline: Pipeline, fit: Fit, images: Sequence[Stored], known: Mapping[int, Array]
 ) -> list[Encoding]:
-    def encode_chunk(chunk: Sequence[Stored]) -> list[Encoding]:
-        fresh = {row: description.models for row, description, _ in chunk if row not in known}
-        profiles = dict(zip(fresh, fit.profiles(list(fresh.values())), strict=True)) if fresh else {}
-        keeps_references = any(channel.model.stores_references for channel in pipeline.channels)
-        return [
-            Encoding(
-                known[row] if row in known else profiles[row],
-                windows and _window_profiles(pipeline, fit, description, windows),
-                list(fit.references([description.models])[0]) if keeps_references else None,
+    def encode_chunk(chunk: Sequence[Stored]) -> Iterable[Encoding]:
+        fresh = [description.models for row, description, _ in chunk if row not in known]
+        computed = iter(fit.profiles(fresh) if fresh else ())
+        profiles = np.array([known[row] if row in known else next(computed) for row, _, _ in chunk])
+        windows: Iterable[Array | None] = repeat(None)
+        references: Iterable[Models | None] = repeat(None)
+        if pipeline.recipe.regions:
+            windows = _window_profiles(
+                fit, pipeline.regional, profiles, [each.models for *_, each in chunk if each]
             )
-            for row, description, windows in chunk
-        ]
+        if fit.stores_references:
+            references = fit.references([description.models for _, description, _ in chunk])
+        return map(Encoding, profiles, windows, references)
 
-    return map_chunks(encode_chunk, images)
+    return map_chunks(encode_chunk, images, 8 if pipeline.recipe.regions else 32)
 
 
-def _window_profiles(pipeline: Pipeline, fit: Fit, description: Description, windows: Windows) -> Array:
-    channel = pipeline.regional
-    return fit.channels[channel].profiles(np.vstack([description.models[channel], windows.models]))
+def _window_profiles(fit: Fit, channel: int, profiles: Array, windows: list[Array]) -> Array:
+    """For each image, the whole picture's profile in this channel, and then its windows'."""
+    span, weight = fit.span(channel)
+    parts = fit.channels[channel].profiles(np.concatenate(windows)).reshape(len(windows), len(windows[0]), -1)
+    return np.concatenate([profiles[:, None, span] / weight, parts], axis=1)
 
 
 def refit(

@@ -80,6 +80,10 @@ class Fit:
         ]
         return {"prototype_ids": self.prototype_ids, "channels": parts, "weights": self.weights}
 
+    @property
+    def stores_references(self) -> bool:
+        return any(each.channel.model.stores_references for each in self.channels)
+
     def profiles(self, images: Sequence[Models]) -> Array:
         parts = [each.profiles([models[at] for models in images]) for at, each in enumerate(self.channels)]
         return join(parts, self.weights)

@@ -10,7 +10,7 @@ from cloudindex.search.query import Outside
 from cloudindex.search.rerank import ORDINARY, POOL
 from cloudindex.search.searcher import Answer, Searcher
 
-FEEDBACK_POOL = 500
+FEEDBACK_POOL, QUICK_POOL = 500, 250  # with re-ranking, and without
 
 
 def answer_with_marks(
@@ -25,7 +25,10 @@ def answer_with_marks(
     earlier = searcher.answers(asked, POOL + len(irrelevant))[0] if asked else None
     wanted = list(dict.fromkeys([*asked, *relevant]))
     liked, unliked = np.split(_vectors(searcher, earlier, [*wanted, *irrelevant]), [len(wanted)])
-    centre, size = target(liked, unliked), FEEDBACK_POOL + len(wanted) + len(irrelevant)
+    centre, size = (
+        target(liked, unliked),
+        (FEEDBACK_POOL if searcher.options.rerank else QUICK_POOL) + len(wanted) + len(irrelevant),
+    )
     count = max(searcher.options.k + len(irrelevant), size)
     [around] = searcher.space().nearest(centre[None], count, searcher.options.exact)
 

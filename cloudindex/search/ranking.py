@@ -15,7 +15,7 @@ _READ_AT_ONCE, _COMPARED_AT_ONCE = 2048, 256
 def dissimilarities(view: View, fit: Fit, queries: Sequence[Models], rows: Rows) -> Iterator[Array]:
     """Blocks of columns of the matrix D, with a row for each query and a column for each of `rows`."""
     prepared = fit.queries(queries)
-    stored = any(each.channel.model.stores_references for each in fit.channels)
+    stored = fit.stores_references
 
     def compare(chunk: Sequence[Models]) -> list[Array]:
         return [fit.dissimilarities(prepared, chunk if stored else fit.references(chunk))]

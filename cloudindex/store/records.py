@@ -1,6 +1,7 @@
 """What the store keeps, the keys it keeps it under, and how values become bytes."""
 
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -75,7 +76,7 @@ class Encoding(NamedTuple):
 
     profile: Array
     window_profiles: Array | None
-    references: list[Array] | None
+    references: Sequence[Array] | None
 
 
 class Failure(NamedTuple):
