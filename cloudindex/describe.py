@@ -169,8 +169,8 @@ def _described(pipeline: Pipeline, read: _Read, clouds: list[Cloud]) -> Describe
     windows = None
     if pipeline.recipe.regions:
         model = pipeline.channels[pipeline.regional].model
-        models = [model.describe(points) for points in window_points(clouds[pipeline.regional])]
-        windows = Windows(np.array(models), b"" if pixels is None else _preview(pixels))
+        models = model.describe(window_points(clouds[pipeline.regional]))
+        windows = Windows(models, b"" if pixels is None else _preview(pixels))
     if stamp and not date:
         with suppress(OverflowError, OSError, ValueError):
             date = datetime.fromtimestamp(stamp[1] // 10**9).isoformat()

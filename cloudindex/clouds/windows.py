@@ -1,5 +1,6 @@
 """The parts of a picture that regions describe."""
 
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -11,14 +12,21 @@ Box: TypeAlias = tuple[float, float, float, float]  # left, top, right, bottom, 
 
 WHOLE_PICTURE: Box = (0.0, 0.0, 1.0, 1.0)
 WINDOWS: list[Box] = [(x, y, x + 0.5, y + 0.5) for y in (0.0, 0.25, 0.5) for x in (0.0, 0.25, 0.5)]
+_CENTRES = np.array(WINDOWS, np.float32)[:, :2, None] + 0.25
 
 
-def window_points(cloud: Cloud) -> list[Array]:
-    """The points within each window. Where there are none, or no positions, it is the whole cloud."""
+def window_points(cloud: Cloud) -> Array:
+    """The quarter of the points that lies most within each window, shaped (windows, n, features).
+
+    Without positions, each window is the whole cloud.
+    """
     if cloud.positions is None:
-        return [cloud.points] * len(WINDOWS)
-    x, y = cloud.positions.T
-    left, top, right, bottom = np.array(WINDOWS, np.float32).T[..., None]
-    inside = (left <= x) & (x < right) & (top <= y) & (y < bottom)
-    points = np.ascontiguousarray(cloud.points)
-    return [points.compress(each, axis=0) if each.any() else points for each in inside]
+        return np.broadcast_to(cloud.points, (len(WINDOWS), *cloud.points.shape))
+    return np.ascontiguousarray(cloud.points).take(_members(cloud.positions.tobytes()), axis=0)
+
+
+@lru_cache(maxsize=32)
+def _members(positions: bytes) -> Array:
+    """Pictures of one shape share their positions."""
+    offsets = np.abs(np.frombuffer(positions, np.float32).reshape(-1, 2).T - _CENTRES).max(axis=1)
+    return np.argsort(offsets, axis=1, kind="stable")[:, : max(offsets.shape[1] // 4, 1)].copy()

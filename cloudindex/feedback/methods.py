@@ -56,7 +56,9 @@ class RareClassDem:
         trust = relevant / (relevant + FEW)
         start = scores = (
             trust * self.diffusion * _standard(reach[:, 0] - REPULSION * reach[:, 1])
-            + (1 - trust) * self.kernel * _standard(_kernel_regression(points, marks[:labelled, 0])[labelled:])
+            + (1 - trust)
+            * self.kernel
+            * _standard(_kernel_regression(points, marks[:labelled, 0])[labelled:])
             + (1 - trust) * self.anchor * _standard(1 / (1 + marked.earlier / 20))
         )
         weights = marks.copy()

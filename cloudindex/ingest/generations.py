@@ -60,7 +60,7 @@ def encode(
             references = fit.references([description.models for _, description, _ in chunk])
         return map(Encoding, profiles, windows, references)
 
-    return map_chunks(encode_chunk, images, 8 if pipeline.recipe.regions else 32)
+    return map_chunks(encode_chunk, images, 16)
 
 
 def _window_profiles(fit: Fit, channel: int, profiles: Array, windows: list[Array]) -> Array:

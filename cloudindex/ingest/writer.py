@@ -33,15 +33,18 @@ class Writer:
 
     def ingest(self, jobs: Iterable[Job], total: int | None) -> None:
         pending: list[Result] = []
-        done, due = 0, time.monotonic() + COMMIT_SECONDS
+        done, start, gathering = 0, time.monotonic(), COMMIT_SECONDS
         with closing(describe_all(self.pipeline, jobs, self.workers)) as batches:
             for batch in batches:
                 pending += batch
                 done += len(batch)
-                if done != total and (time.monotonic() >= due or len(pending) >= MAX_COMMIT):
+                gathered = time.monotonic() - start
+                if done != total and (gathered >= gathering or len(pending) >= MAX_COMMIT):
                     self._commit(pending, building=True)
+                    # Where profiles are slow to compute, gather fewer images at a time.
+                    gathering = COMMIT_SECONDS * gathered / max(time.monotonic() - start, 1e-6)
                     self.settle(building=True)
-                    pending, due = [], time.monotonic() + COMMIT_SECONDS
+                    pending, start = [], time.monotonic()
                 if self.workers.progress:
                     self.workers.progress(done, total)
         if pending:

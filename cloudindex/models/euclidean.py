@@ -33,7 +33,7 @@ class Centroid:
     stores_references: ClassVar[bool] = False
 
     def describe(self, points: Array) -> Array:
-        return points.mean(axis=0, dtype=np.float64).astype(np.float32)
+        return points.mean(axis=-2, dtype=np.float64).astype(np.float32)
 
     def scaling(self, descriptions: Batch) -> Array:
         return np.mean(descriptions, axis=0)

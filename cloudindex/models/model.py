@@ -20,7 +20,10 @@ class Model(Protocol):
         """Whether `as_references` is so slow that direct ranking needs its results stored."""
 
     def describe(self, points: Array) -> Array:
-        """What is stored for a cloud. No fitted scaling touches it, so a re-fit decodes nothing."""
+        """What is stored for a cloud. No fitted scaling touches it, so a re-fit decodes nothing.
+
+        A model that is used for windows also takes a stack of clouds, shaped (windows, n, features).
+        """
 
     def scaling(self, descriptions: Batch) -> Array:
         """The feature scaling, fitted to a sample of the collection."""

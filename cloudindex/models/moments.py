@@ -30,21 +30,25 @@ def lower_triangle(features: int) -> Array:
 
 
 def pack_moments(points: Array) -> Array:
-    count, features = points.shape
+    *stack, count, features = points.shape
     if features > MAX_FEATURES:
         raise ArgumentError(
             f"a Gaussian model takes up to {MAX_FEATURES} features, got {features}: "
             "reduce them, or create the index with preset='centroid'"
         )
     centred = points.astype(np.float64)
-    mean = centred.sum(axis=0) / count
-    centred -= mean
-    covariance = centred.T @ centred / count
-    std = np.sqrt(covariance.diagonal())
-    correlation = covariance / (std[:, None] * std + 1e-300)
-    correlation.flat[:: features + 1] = 1 + 1e-9
-    factor = np.rint(np.linalg.cholesky(correlation).take(lower_triangle(features)) * _UNIT)
-    return np.array([(mean, std, factor)], _layout(features)).view(np.uint8)
+    mean = centred.sum(axis=-2) / count
+    centred -= mean[..., None, :]
+    covariance = centred.mT @ centred / count
+    std = np.sqrt(covariance.diagonal(0, -2, -1))
+    correlation = (covariance / (std[..., None] * std[..., None, :] + 1e-300)).reshape(*stack, -1)
+    correlation[..., :: features + 1] = 1 + 1e-9
+    factor = np.linalg.cholesky(correlation.reshape(covariance.shape)).reshape(*stack, -1)
+    packed = np.empty((*stack, 1), _layout(features))
+    fields = packed[..., 0]
+    fields["mean"], fields["std"] = mean, std
+    fields["factor"] = np.rint(factor.take(lower_triangle(features), axis=-1) * _UNIT)
+    return packed.view(np.uint8)
 
 
 def unpack_moments(descriptions: Batch) -> tuple[Array, Array]:

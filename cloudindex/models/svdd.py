@@ -18,7 +18,7 @@ MIN_WIDTH = 1e-3  # in units of the features' means, after eq. 1
 # Boundary points count as rejected (eq. 7), but the solver and single precision put them on
 # either side. So the boundary is drawn in by this share of its kernel sum.
 TOLERANCE = 1e-4
-_GROUP = 4  # boundaries evaluated together, so that their kernel values stay in the cache
+_GROUP = 8  # boundaries evaluated together, so that their kernel values stay in the cache
 
 
 def feature_weights(points: Array) -> Array:
