@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -180,6 +181,37 @@ def test_read_only_media(clouds, small_disk):
     subprocess.run(["mount", "-o", "remount,ro", small_disk], check=True)
     assert Index.open(small_disk / "index").search(id="0/0") == clouds.search(id="0/0")
     assert "can't write" in command("compact", small_disk / "index", status=1).stderr
+
+
+OTHER_USER = """
+import os, sys
+from cloudindex import Index, ReadOnlyError
+from tools import soak
+import faiss
+soak.check(Index.open(sys.argv[1]), 0)  # Whatever it imports is loaded while it can be read.
+os.setuid(65534)
+index = Index.open(sys.argv[1])
+print(flush=True)
+while not os.path.exists(sys.argv[1] + "/done"):
+    soak.check(index, 0)
+try: Index.open(sys.argv[1], writable=True)
+except ReadOnlyError: print("refused")
+"""
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+def test_a_reader_that_may_not_write_the_lock_still_sees_whole_commits(monkeypatch):
+    monkeypatch.setattr(soak.writer, "COMMIT_SECONDS", 1e9)
+    with tempfile.TemporaryDirectory() as path, Index.create(path) as index:
+        os.chmod(path, 0o755)
+        index.add_many(soak.group_of(0))
+        line = [sys.executable, "-c", OTHER_USER, path]
+        with subprocess.Popen(line, stdout=subprocess.PIPE, text=True, cwd=ROOT) as reader:
+            reader.stdout.readline()
+            for step in range(1, 40):
+                index.add_many(soak.group_of(step))
+            open(f"{path}/done", "w").close()
+            assert reader.stdout.read() == "refused\n"
 
 
 def test_compact_gives_space_back_beside_a_reader(clouds):
