@@ -180,6 +180,7 @@ def test_a_stopped_build_resumes(tmp_path, blow):
         save(noise(number), tmp_path / f"files/{number}.png")
     slowed = "import sys, time, cloudindex.describe as d; real = d.decode; "
     slowed += "d.decode = lambda *a: time.sleep(0.05) or real(*a); "
+    slowed += "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "  # if run with &
     slowed += "from cloudindex.cli import main; sys.exit(main())"
     arguments = "build", tmp_path / "files", tmp_path / "index", "--workers", "2"
     build, committed = subprocess.Popen([sys.executable, "-c", slowed, *arguments], cwd=ROOT), 0

@@ -203,8 +203,8 @@ except ReadOnlyError: print("refused")
 def test_a_reader_that_may_not_write_the_lock_still_sees_whole_commits(monkeypatch):
     monkeypatch.setattr(soak.writer, "COMMIT_SECONDS", 1e9)
     with tempfile.TemporaryDirectory() as path, Index.create(path) as index:
-        os.chmod(path, 0o755)
         index.add_many(soak.group_of(0))
+        subprocess.run(["chmod", "-R", "go=rX", path], check=True)
         line = [sys.executable, "-c", OTHER_USER, path]
         with subprocess.Popen(line, stdout=subprocess.PIPE, text=True, cwd=ROOT) as reader:
             reader.stdout.readline()

@@ -22,7 +22,7 @@ CONVERSION = 1  # Raise it when `convert` changes.
 
 
 def network(folder: str | None) -> tuple[Any, Array]:
-    """A session, and the position embeddings (37, 37, 384). One serves every thread of a process."""
+    """The runnable graph, and the position embeddings (37, 37, 384). One serves every thread of a process."""
     with process_lock("network"):
         return _load(folder or os.environ.get("CLOUDINDEX_WEIGHTS"))
 
