@@ -111,7 +111,7 @@ def _read(pipeline: Pipeline, source: Source | File) -> _Read | Refused:
             digest = digest_of(file)  # before the pixels, so that a write between them shows
             return _Read(decode(file, pipeline.area), digest, stamp)
     except ImageError as error:
-        return Refused(ImageError(str(error)), None if error.transient else stamp)
+        return Refused(ImageError(str(error), error.transient), None if error.transient else stamp)
 
 
 def stamp_before_reading(path: str) -> Stamp:
@@ -169,7 +169,8 @@ def _described(pipeline: Pipeline, read: _Read, clouds: list[Cloud]) -> Describe
     windows = None
     if pipeline.recipe.regions:
         model = pipeline.channels[pipeline.regional].model
-        models = model.describe(window_points(clouds[pipeline.regional]))
+        with GATE:  # as in `description_of`
+            models = model.describe(window_points(clouds[pipeline.regional]))
         windows = Windows(models, b"" if pixels is None else _preview(pixels))
     if stamp and not date:
         with suppress(OverflowError, OSError, ValueError):

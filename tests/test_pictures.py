@@ -218,8 +218,9 @@ def test_extreme_shapes_and_flat_colours(tmp_path, preset):
 )
 def test_bad_images_get_their_reason(index, image, message):
     for attempt in (lambda: index.add("bad", image), lambda: index.search(image)):
-        with pytest.raises(ImageError, match=message):
+        with pytest.raises(ImageError, match=message) as raised:
             attempt()
+        assert raised.value.transient == isinstance(image, str)
     assert len(index) == 0
 
 
