@@ -143,8 +143,8 @@ def _decode_file(file: IO[bytes], area: float, mended: bool = False) -> Picture:
             if mended or not is_jpeg:
                 raise
         else:
-            if mended and _lost_share(image) > MAX_MISSING:
-                raise ImageError(f"the JPEG is cut short: {_lost_share(image):.0%} of it is missing")
+            if mended and (lost := _lost_share(image)) > MAX_MISSING:
+                raise ImageError(f"the JPEG is cut short: {lost:.0%} of it is missing")
             return _finish(image, size if is_jpeg else image.size, area)
     file.seek(0)
     return _decode_file(io.BytesIO(file.read() + b"\xff\xd9"), area, mended=True)  # an end marker

@@ -1,6 +1,6 @@
 """Keeping the approximate search files in step with the store."""
 
-import secrets
+import os
 import shutil
 from functools import partial
 from typing import Any
@@ -32,7 +32,7 @@ def make_snapshots(store: Store, pipeline: Pipeline, generation: int) -> dict[by
 
     derived = {}
     for table in store.read(tables_to_snapshot):
-        name = secrets.token_hex(8)
+        name = os.urandom(8).hex()
         target = store.path / folder.DERIVED / name
         with folder.disk_errors(store.path):
             next_row = store.read(partial(export, table))
@@ -50,8 +50,9 @@ def refresh_snapshots(
         state, tables = view.state, tables_to_snapshot(view)
         if set(tables) != set(state.derived):
             return state.generation
+        removed = len(view.removed())
         for table, saved in state.derived.items():
-            lag = state.next_row - saved["next_row"] + len(view.removed())
+            lag = state.next_row - saved["next_row"] + removed
             allowed = snapshot.EXACT_LIMIT / 4 / records.PROFILES_PER_IMAGE[table]
             if lag > max(allowed, (LAG_WHILE_BUILDING if building else LAG) * state.count):
                 return state.generation

@@ -32,8 +32,8 @@ class Item:
 
 def item_of(id: str, view: View) -> Item:
     entry = view.entry(view.row(id))
-    path, size = path_of(view, entry), entry.size
-    return Item(id, entry.metadata, Path(path) if path else None, size and (size[0], size[1]))
+    size = entry.size
+    return Item(id, entry.metadata, path_of(view, entry), size and (size[0], size[1]))
 
 
 def hits_of(view: View, answer: Answer, options: Options) -> list[Hit]:
@@ -49,6 +49,5 @@ def hits_of(view: View, answer: Answer, options: Options) -> list[Hit]:
         if regional and entry.size:
             (left, top, right, bottom), (width, height) = answer.boxes.get(row, WHOLE_PICTURE), entry.size
             box = round(left * width), round(top * height), round(right * width), round(bottom * height)
-        path = path_of(view, entry)
-        hits.append(Hit(entry.id, score, distance, entry.metadata, Path(path) if path else None, box))
+        hits.append(Hit(entry.id, score, distance, entry.metadata, path_of(view, entry), box))
     return hits

@@ -4,6 +4,7 @@ import math
 import os
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -81,11 +82,12 @@ def _part(image: Any, box: PixelBox, size: tuple[int, int] | None) -> tuple[Pixe
     return np.ascontiguousarray(picture.pixels[top:bottom, left:right]), tuple(shares.ravel().tolist())
 
 
-def path_of(view: View, entry: Entry) -> str | None:
-    return os.path.join(view.state.root or "", entry.id) if entry.synced else entry.path
+def path_of(view: View, entry: Entry) -> Path | None:
+    path = os.path.join(view.state.root or "", entry.id) if entry.synced else entry.path
+    return Path(path) if path else None
 
 
-def picture_of(id: str, view: View) -> tuple[str | bytes, tuple[int, int] | None]:
+def picture_of(id: str, view: View) -> tuple[Path | bytes, tuple[int, int] | None]:
     """Where a stored image's pixels are: its file or, if that is lost or changed, its preview."""
     entry = view.entry(row := view.row(id))
     path, windows = path_of(view, entry), view.windows(row)

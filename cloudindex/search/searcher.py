@@ -11,7 +11,7 @@ from cloudindex.describe import check_features
 from cloudindex.presets import Method
 from cloudindex.profiles.combining import unit
 from cloudindex.profiles.fit import Fit
-from cloudindex.search.commit import Commits
+from cloudindex.search.commit import Commits, metric_of
 from cloudindex.search.filters import Filter
 from cloudindex.search.locate import Match
 from cloudindex.search.query import Example, Outside
@@ -56,6 +56,7 @@ class Answer:
 class Searcher:
     def __init__(self, view: View, commits: Commits, options: Options) -> None:
         self.view, self.commits, self.options = view, commits, options
+        self._cosine = metric_of(options.method) == "cosine"
 
     @property
     def fit(self) -> Fit:
@@ -101,15 +102,13 @@ class Searcher:
 
     def measured(self, rows: list[int], vectors: Array, origin: Array) -> Shortlist:
         """These rows, in the order given, with their distances from a vector."""
-        return Shortlist(
-            np.array(rows), distances_between(origin, vectors, self.options.method != "euclidean"), vectors
-        )
+        return Shortlist(np.array(rows), distances_between(origin, vectors, self._cosine), vectors)
 
     def _stored(self, rows: Rows) -> Array:
         return self._in_space(self.view.profiles(rows)) if len(rows) else np.empty((0, 0))
 
     def _in_space(self, profiles: Array) -> Array:
-        return profiles if self.options.method == "euclidean" else unit(profiles)
+        return unit(profiles) if self._cosine else profiles
 
     def _description(self, query: int | Outside) -> Description:
         return query.description if isinstance(query, Outside) else self.view.description(query)
