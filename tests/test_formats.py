@@ -1,5 +1,6 @@
 """Each format's reader, what files say about themselves, and what edition 0 got wrong."""
 
+import base64
 import io
 import struct
 import sys
@@ -16,9 +17,12 @@ from PIL import Image, ImageCms, ImageFile, PngImagePlugin
 
 from cloudindex import ImageError
 from cloudindex.images import edition as editions
+from cloudindex.images.budget import DEFAULT_MB
 from cloudindex.images.decode import decode
 from cloudindex.images.edition import edition, was_misread
-from cloudindex.images.formats import passes_for_image
+from cloudindex.images.formats import MAX_PIXELS, passes_for_image
+from cloudindex.images.page import Need
+from cloudindex.images.readers import open_pages
 from cloudindex.images.resample import resample, working_size
 from tests.pictures import encoded, scene
 from tests.test_tiff import FULL, pixels, tiff
@@ -49,9 +53,18 @@ def with_chunk(png, name, content, checksum=None):
     )
 
 
-def psd(rgb):
-    header = struct.pack(">4sH6xHIIHH", b"8BPS", 1, 3, *rgb.shape[:2], 8, 3)
-    return header + bytes(14) + rgb.transpose(2, 0, 1).tobytes()
+def psd(values, mode=3, packed=False, resources=None):
+    height, width, bands = values.shape
+    header = struct.pack(">4sH6xHIIHH", b"8BPS", 1, bands, height, width, 8 * values.itemsize, mode)
+    notes = b"".join(
+        struct.pack(">4sH2xI", b"8BIM", number, len(content)) + content + bytes(len(content) % 2)
+        for number, content in (resources or {}).items()
+    )
+    rows = [row.tobytes() for plane in values.transpose(2, 0, 1) for row in plane]
+    if packed:
+        rows = [imagecodecs.packbits_encode(row) for row in rows]
+        rows.insert(0, np.array([len(row) for row in rows], ">u2").tobytes())
+    return header + struct.pack(">II", 0, len(notes)) + notes + struct.pack(">IH", 0, packed) + b"".join(rows)
 
 
 def heic(image, **options):
@@ -126,6 +139,8 @@ FILES = {
     "JXL": lambda: imagecodecs.jpegxl_encode(RGB, 95, effort=2),
     "JXL boxed": lambda: imagecodecs.jpegxl_encode(RGB, lossless=True, effort=2, usecontainer=True),
     "PSD": lambda: psd(RGB),
+    "PSD deep": lambda: psd((RGB * 257.0).astype(">u2"), packed=True),
+    "TIFF LZW": lambda: encoded(PLAIN, "TIFF", compression="tiff_lzw"),
     "HEIF": lambda: heic(PLAIN),
     "RAW": lambda: dng(RGB),
 }
@@ -187,6 +202,84 @@ def test_jpeg_xl_keeps_the_orientation_and_date_of_the_jpeg_that_it_holds():
     exif[0x0112] = 6
     content = imagecodecs.jpegxl_encode_jpeg(encoded(PLAIN.rotate(90, expand=True), "JPEG", exif=exif))
     assert error_from(content) < 6 and decode(content, 100).taken == DATE
+
+
+# Flat pictures of 8x8 pixels that cjxl wrote, since imagecodecs can't state colours.
+ORANGE = 200, 120, 40
+JXL_COLOURS = {
+    "lossy, with an Adobe RGB profile": (
+        "/wpBQApvFQNyYiKAsBpug0pLDNmc7+dLbGdwgXv50SKG2tILGnYbMEYaIGYaML72jyUsaD8kFYlMDBaZEF/704tsPAGQOWzO"
+        "5Sd4i8daCTaOqaUKoAP3REOrQmZyFDTx2QwmHX/Id5D4FJaCln1aFBQ6fDahQWpSyCyVvCBPByT4UGChgJb0oQUFFOLAhw0h"
+        "BqSYUCDDQiU3wkEnm8FjcfgkFofzZY5O2DDgwYIDHxKuh5N74F/z81hzR+J3j/RieIvhvgH9poTPxcNJ08CAxXA8FZSdAYl6"
+        "GH84ILZzAAASiADcAL/KKAEAUKEyyrjBy7meLz90WEzbuM7QVtsWliSKjGOTdAKHJLEQbFyAYRgYBjBzvIneQLAqSQA="
+    ),
+    "PQ in BT.2020": ("/wpBBBCQR484HAAAAAACCAIBAFwASxiLFcJBguEFIgCYX6gDAAAAAAAAAAA="),
+    "linear grey": ("/wpBQFC0CAgCAQBEAEsYixXCQQFODgAAAAAAAAAA"),
+}
+
+
+@pytest.mark.parametrize("kind", JXL_COLOURS)
+def test_jpeg_xls_colours_are_converted(kind):
+    assert error_from(base64.b64decode(JXL_COLOURS[kind]), 150 if "grey" in kind else ORANGE) < 2.5
+
+
+def test_jpeg_xl_keeps_the_profile_of_the_jpeg_that_it_holds():
+    linear = Image.fromarray(np.rint(255 * light_of(RGB)).astype(np.uint8))
+    jpeg = encoded(linear, "JPEG", quality=100, subsampling=0, icc_profile=linear_srgb_profile())
+    assert error_from(imagecodecs.jpegxl_encode_jpeg(jpeg)) < 4
+
+
+def test_jpeg_xls_frames_are_counted_and_its_stated_depth_is_white():
+    frames = imagecodecs.jpegxl_encode(np.stack([RGB, 255 - RGB, RGB]), lossless=True, effort=1)
+    assert decode(frames, 100).pages == 3 and error_from(frames) == 0
+    for bits, dark in (4, RGB // 68), (12, RGB.astype(np.uint16) * 3):
+        content = imagecodecs.jpegxl_encode(dark, lossless=True, effort=1, bitspersample=bits)
+        assert error_from(content, dark * (255 / (2**bits - 1))) < 0.5
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize("type", ["u1", ">u2", ">f4"])
+def test_psd_at_each_depth(type, packed):
+    values = RGB * {"u1": 1, ">u2": 257.0, ">f4": 1 / 255}[type]
+    content = psd(values.astype(type), packed=packed, resources={1060: XMP + b"odd"})
+    assert error_from(content) == 0 and decode(content, 100).taken == DATE
+
+
+@pytest.mark.parametrize(("mode", "number"), [("L", 1), ("CMYK", 4), ("LAB", 9)])
+def test_psds_colour_modes(mode, number):
+    image = PLAIN.convert(mode)
+    bands = np.dstack([np.asarray(band) for band in image.split()])
+    stored = 255 - bands if mode == "CMYK" else bands
+    np.testing.assert_array_equal(pixels(psd(stored, number)), pixels(image))
+    assert error_from(psd((stored * 257.0).astype(">u2"), number), pixels(image)) < 1
+
+
+def test_a_psds_saved_selection_is_not_transparency():
+    masked = np.dstack([RGB, np.zeros_like(RGB[..., 0])])
+    masked[:100, :, 3] = 255
+    assert error_from(psd(masked, resources={1053: (3).to_bytes(4)})) == 0
+    assert (pixels(psd(masked, resources={1053: bytes(4)}))[100:] == 255).all()
+
+
+def test_an_avifs_broken_exif_raises_no_warning():
+    content = encoded(PLAIN, "AVIF", exif=exif_with(0x9003).tobytes())
+    at = content.index(b"MM\0*") + 8
+    with warnings.catch_warnings(action="error"):
+        assert error_from(content[:at] + b"\x7f\xff" + content[at + 2 :]) < 6
+
+
+@pytest.mark.parametrize("format", ["AVIF", "HEIF"])
+def test_an_ordinary_avif_or_heic_fits_the_budget_up_to_the_pixel_limit(format):
+    large = PLAIN.resize((640, 480))
+    with open_pages(encoded(large, "AVIF", speed=10) if format == "AVIF" else heic(large)) as [page]:
+        pixel_bytes = page.plan(Need(page.size)).cost / (640 * 480)
+    assert pixel_bytes * MAX_PIXELS < DEFAULT_MB << 20
+
+
+def test_a_cut_dng_is_refused_before_libraw_can_complain(capfd):
+    with pytest.raises(ImageError, match="cut short"):
+        decode(dng(RGB)[:-999], 100)
+    assert capfd.readouterr().err == ""
 
 
 def test_png_text_and_profiles_of_any_size_or_checksum_do_not_stop_the_pixels():

@@ -12,6 +12,7 @@ from PIL import Image, ImageOps
 
 from cloudindex import ImageError
 from cloudindex.images.decode import decode
+from cloudindex.images.parts import read_region
 from tests.pictures import encoded, scene
 
 FULL = 1e12
@@ -202,3 +203,11 @@ def test_deep_lab_colour():
     shallow = encoded(PLAIN.convert("LAB"), "TIFF")
     deep = tiff(tifffile.imread(io.BytesIO(shallow)).astype(np.uint16) << 8, photometric="cielab")
     assert np.abs(pixels(deep) - pixels(shallow)).mean() < 2
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("mode", ["L", "P", "RGB", "RGBA"])
+def test_lzw_read_whole_has_the_pixels_that_it_has_in_pieces(mode, orientation):
+    content = encoded(PLAIN.convert(mode), "TIFF", compression="tiff_lzw", tiffinfo={274: orientation})
+    in_pieces = read_region(content, None, (0, 0, 99, 99), FULL).pixels
+    np.testing.assert_array_equal(pixels(content), in_pieces)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from cloudindex.images.hdr import is_hdr, is_wide, to_standard
+from cloudindex.images.hdr import differs_from_srgb, is_hdr, to_standard
 from cloudindex.images.notes import Notes
 
 logger = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ def uses_colour_codes(notes: Notes) -> bool:
     if notes.colour_codes is None:
         return False
     primaries, transfer = notes.colour_codes
-    return is_hdr(transfer) or (is_wide(primaries) and not notes.icc_profile)
+    return is_hdr(transfer) or (differs_from_srgb(primaries, transfer) and not notes.icc_profile)
 
 
 def _backdrop(image: Image.Image) -> str:

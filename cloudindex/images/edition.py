@@ -78,7 +78,7 @@ def _misread_by_edition_0(file: IO[bytes], pages: Sequence[Page]) -> bool:
 
 def _is_ordinary_tiff(pages: Any) -> bool:
     """Whether Pillow and tifffile are known to give the same pixels for this kind of 8-bit TIFF."""
-    from cloudindex.images.readers.tiff import is_for_libtiff
+    from cloudindex.images.readers.libtiff import has_old_encoding
     from cloudindex.images.readers.tiff_bands import meaning_of
 
     pyramid = pages.pyramid(0)
@@ -90,6 +90,6 @@ def _is_ordinary_tiff(pages: Any) -> bool:
         and len(bands) == base.samplesperpixel
         and (base.samplesperpixel == 1 or base.planarconfig == 1)
         and (base.photometric > 1 or meaning.mode == "L")
-        and not is_for_libtiff(base)
+        and not has_old_encoding(base)
         and (meaning.mode != "P" or base.colormap.max() > 255)
     )

@@ -6,7 +6,8 @@ from PIL import Image
 from cloudindex.arrays import Array
 from cloudindex.images.samples import blocks
 
-_LINEAR, _PQ, _HLG = 8, 16, 18
+_SRGB_PRIMARIES = 1
+_LINEAR, _SRGB_CURVE, _PQ, _HLG = 8, 13, 16, 18  # transfers
 REFERENCE_WHITE = 203  # cd/m2: where ITU-R BT.2408 puts the white of ordinary pictures
 KNEE = 0.85  # Light up to this share of white is kept as it is, and highlights are pressed into the rest.
 
@@ -19,11 +20,18 @@ _LUMINANCE = np.array([0.2627, 0.6780, 0.0593], np.float32)  # of BT.2020's prim
 
 
 def is_hdr(transfer: int) -> bool:
+    """Whether a transfer is one of the two for high dynamic range."""
     return transfer in (_PQ, _HLG)
 
 
-def is_wide(primaries: int) -> bool:
-    return primaries in _TO_SRGB
+def differs_from_srgb(primaries: int, transfer: int) -> bool:
+    """Whether `to_standard` changes a picture that has these codes."""
+    return primaries in _TO_SRGB or transfer in (_LINEAR, _PQ, _HLG)
+
+
+def can_convert(primaries: int, transfer: int) -> bool:
+    """Whether `to_standard` knows both codes. It takes any other for sRGB's."""
+    return primaries in (_SRGB_PRIMARIES, *_TO_SRGB) and transfer in (_LINEAR, _SRGB_CURVE, _PQ, _HLG)
 
 
 def to_standard(image: Image.Image, primaries: int, transfer: int) -> Image.Image:
@@ -35,7 +43,7 @@ def to_standard(image: Image.Image, primaries: int, transfer: int) -> Image.Imag
         light = table[colour]
         if transfer == _HLG:  # BT.2100's system gamma of 1.2, on a display of 1,000 cd/m2
             light *= 1000 / REFERENCE_WHITE * np.einsum("yxc,c->yx", light, _LUMINANCE)[..., None] ** 0.2
-        if is_wide(primaries):  # einsum keeps BLAS, and so its threads, out of decoding.
+        if primaries in _TO_SRGB:  # einsum keeps BLAS, and so its threads, out of decoding.
             light = np.einsum("yxc,dc->yxd", light, np.array(_TO_SRGB[primaries], np.float32))
         if is_hdr(transfer):
             light = np.where(light > KNEE, KNEE + (1 - KNEE) * np.tanh((light - KNEE) / (1 - KNEE)), light)

@@ -32,6 +32,7 @@ class Need(NamedTuple):
     size: Size  # the least size of the whole page that will do
     value_range: ValueRange | None = None
     rows: int = 0  # the height of the tiles that will be read from left to right
+    whole: bool = True  # whether all of the page will be read in one go
 
 
 class Plan(NamedTuple):

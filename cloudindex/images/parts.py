@@ -20,11 +20,10 @@ from cloudindex.images.render import Picture, need_of, render, rendering_bytes
 
 MAX_PARTS = 100_000  # A file's parts are committed at once, at 2 to 6 KB each.
 KEPT_PAGES = 2  # A page of hits mostly shows runs of tiles from one scan, or alternates between two.
-KEPT_RANGES = 1024
+KEPT_RANGES = 1024  # pages: far more than a page of hits shows, at 200 bytes each
 
-_kept: OrderedDict[Hashable, Claim] = (
-    OrderedDict()
-)  # Each claim keeps a page and its raster. The latest is last.
+# Each claim keeps a page and its raster. The latest is last.
+_kept: OrderedDict[Hashable, Claim] = OrderedDict()
 _ranges: dict[Hashable, ValueRange] = {}  # of streamed pages, whose survey costs more than a region
 _loading: dict[Hashable, threading.Lock] = {}
 
@@ -73,7 +72,7 @@ def read_parts(
             if reading.tile is None or max(page.size) <= reading.tile:
                 yield Part(label, None), decode_page(page, area, reading.value_range)
                 continue
-            plan = page.plan(Need(page.size, reading.value_range, reading.tile))
+            plan = page.plan(Need(page.size, reading.value_range, reading.tile, whole=False))
             with Claim() as claim:
                 claim.take(plan.cost + rendering_bytes(_tile_size(page, reading.tile), area))
                 raster = plan.load()
@@ -151,10 +150,10 @@ def _read_region(
         page = pages[number]
         box = box and _clipped(box, page)
         value_range = reading.value_range or _ranges.get(key)
-        plan = page.plan(need_of(page, box, area, value_range))
+        plan = page.plan(need_of(page, box, area, value_range)._replace(whole=box is None))
         keep = bool(box and key and not plan.streamed)
         if keep:  # The next box may be smaller, so only the full size will do.
-            plan = page.plan(Need(page.size, value_range))
+            plan = page.plan(Need(page.size, value_range, whole=False))
         size = (box[2] - box[0], box[3] - box[1]) if box else page.size
         with Claim() as claim:
             claim.take(plan.cost + rendering_bytes(size, area))

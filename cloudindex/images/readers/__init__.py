@@ -28,6 +28,7 @@ _MODULES = {
     "HEIF": "heif",
     "JPEG2000": "jpeg2000",
     "JXL": "jxl",
+    "PSD": "psd",
 }
 
 

@@ -9,53 +9,73 @@ import numpy as np
 from cloudindex.errors import ImageError, UnavailableError
 from cloudindex.images.files import length_of, read_at
 from cloudindex.images.formats import check_size
-from cloudindex.images.notes import Notes, exif_tags, read_notes
-from cloudindex.images.page import ImageRaster, Need, Page, Plan, Raster, image_bytes
+from cloudindex.images.notes import exif_tags, read_notes
+from cloudindex.images.page import ImageRaster, Need, Page, Plan, Raster, Size, image_bytes
 from cloudindex.images.readers.boxes import Span, boxes
-from cloudindex.images.readers.pillow import load_whole, open_plugin
 from cloudindex.images.samples import Meaning, array_raster
 
-# The peak for each pixel, measured on pictures in one piece and with full chroma.
-AVIF_BYTES, HEIC_BYTES = 12, 10
+# The peak memory, in bytes for each pixel, as `python -m tools.reading memory` measures it.
+AVIF_BAND_BYTES = 2.1  # beside the decoded planes: for each band of the result, which is copied once
+# By whether the chroma is 4:2:0, which libheif converts in one step, and whether there are over 8 bits.
+HEIC_BYTES = {(True, False): 5, (True, True): 8, (False, False): 9, (False, True): 15}
+HEIC_ALPHA_SHARE = 0.7  # what alpha adds to those, at most
+_DEEP, _MONOCHROME, _HALF_ACROSS, _HALF_DOWN = 0x40, 0x10, 0x08, 0x04  # flags in an `av1C` box
 
 
 def pages(file: IO[bytes], format: str) -> list[Page]:
     return [_avif_page(file) if format == "AVIF" else _heic_page(file)]
 
 
-def _notes(image: Any, codes: tuple[int, int] | None) -> Notes:
-    info = image.info
-    return read_notes(exif_tags(info.get("exif")), info.get("xmp"), info.get("icc_profile"), codes)
-
-
 def _avif_page(file: IO[bytes]) -> Page:
-    header = open_plugin(file, "AVIF")
-
-    def load() -> Raster:
-        image = open_plugin(file, "AVIF")
-        load_whole(image)
-        return ImageRaster(image)
-
-    plan = Plan(AVIF_BYTES * header.width * header.height + 2 * length_of(file), load)
-    return Page(
-        "AVIF", header.size, _notes(header, _avif_colour_codes(file)), lambda need: plan, header.n_frames
-    )
+    size, frames, mode, profile, exif, orientation, xmp = _open_avif(file).get_info()
+    check_size(*size)
+    properties = _avif_properties(file)
+    notes = read_notes(exif_tags(exif), xmp, profile, _avif_colour_codes(file, properties))
+    planes = [_plane_bytes(read_at(file, *span), mode) for name, span, _ in properties if name == b"av1C"]
+    pixel = max(planes, default=2 * len(mode)) + AVIF_BAND_BYTES * len(mode)
+    plan = Plan(int(pixel * size[0] * size[1]) + 2 * length_of(file), partial(_load_avif, file, size))
+    # The format says to ignore Exif's orientation.
+    return Page("AVIF", size, notes._replace(orientation=orientation), lambda need: plan, frames)
 
 
-def _avif_colour_codes(file: IO[bytes]) -> tuple[int, int] | None:
+def _open_avif(file: IO[bytes]) -> Any:
+    """Pillow's decoder. Its plugin would copy the pixels again, use every core, and warn of broken Exif."""
+    from PIL._avif import AvifDecoder
+
+    return AvifDecoder(read_at(file, 0), "auto", 1)
+
+
+def _load_avif(file: IO[bytes], size: Size) -> Raster:
+    pixels = np.frombuffer(_open_avif(file).get_frame(0)[0], np.uint8)
+    return array_raster(pixels.reshape(size[1], size[0], -1), None)
+
+
+def _plane_bytes(configuration: bytes, mode: str) -> float:
+    """What a pixel takes in the planes that an `av1C` box describes, with alpha if the mode has it."""
+    flags = configuration[2]
+    samples = 1 if flags & _MONOCHROME else 1.5 if flags & _HALF_DOWN else 2 if flags & _HALF_ACROSS else 3
+    return (samples + mode.endswith("A")) * (2 if flags & _DEEP else 1)
+
+
+def _avif_properties(file: IO[bytes]) -> list[tuple[bytes, Span, bool]]:
+    """The name and place of each property, and whether the main picture has it."""
+    meta = dict(boxes(file)).get(b"meta")
+    parts = dict(boxes(file, Span(meta.start + 4, meta.length - 4))) if meta else {}
+    if b"pitm" not in parts or b"iprp" not in parts:
+        return []
+    tables = dict(boxes(file, parts[b"iprp"]))
+    main = int.from_bytes(read_at(file, *parts[b"pitm"])[4:])
+    numbers = _property_numbers(read_at(file, *tables[b"ipma"]), main)
+    return [(*box, number in numbers) for number, box in enumerate(boxes(file, tables[b"ipco"]), 1)]
+
+
+def _avif_colour_codes(file: IO[bytes], properties: list[tuple[bytes, Span, bool]]) -> tuple[int, int] | None:
     """The primaries and transfer of the main picture, which Pillow does not pass on.
 
     A file with a gain map lists those of its HDR rendering too.
     """
-    meta = dict(boxes(file)).get(b"meta")
-    parts = dict(boxes(file, Span(meta.start + 4, meta.length - 4))) if meta else {}
-    if b"pitm" not in parts or b"iprp" not in parts:
-        return None
-    tables = dict(boxes(file, parts[b"iprp"]))
-    main = int.from_bytes(read_at(file, *parts[b"pitm"])[4:])
-    numbers = _property_numbers(read_at(file, *tables[b"ipma"]), main)
-    for number, (name, span) in enumerate(boxes(file, tables[b"ipco"]), 1):
-        if name == b"colr" and number in numbers and read_at(file, span.start, 4) == b"nclx":
+    for name, span, is_main in properties:
+        if name == b"colr" and is_main and read_at(file, span.start, 4) == b"nclx":
             return struct.unpack(">HH", file.read(4))
     return None
 
@@ -91,14 +111,18 @@ def _heic_page(file: IO[bytes]) -> Page:
     header = open_heic(file)
     profile = header.info.get("nclx_profile")
     codes = (profile["color_primaries"], profile["transfer_characteristics"]) if profile else None
-    return Page("HEIF", header.size, _notes(header, codes), partial(_plan_heic, file), header.n_frames)
+    info = header.info
+    notes = read_notes(exif_tags(info.get("exif")), info.get("xmp"), info.get("icc_profile"), codes)
+    return Page("HEIF", header.size, notes, partial(_plan_heic, file), header.n_frames)
 
 
 def _plan_heic(file: IO[bytes], need: Need) -> Plan:
     image = open_heic(file)
     if image.draft(None, need.size):  # An embedded thumbnail is large enough.
         return Plan(3 * image_bytes(image.mode, image.size), partial(_load_thumbnail, image))
-    return Plan(HEIC_BYTES * image.width * image.height + 2 * length_of(file), partial(_load_heic, file))
+    pixel: float = HEIC_BYTES[image.info.get("chroma") == 420, image.info["bit_depth"] > 8]
+    pixel *= 1 + HEIC_ALPHA_SHARE * image.has_transparency_data
+    return Plan(int(pixel * image.width * image.height) + 2 * length_of(file), partial(_load_heic, file))
 
 
 def _load_thumbnail(image: Any) -> Raster:

@@ -8,10 +8,12 @@ from imagecodecs import brotli_decode, jpegxl_decode
 from cloudindex.errors import ImageError
 from cloudindex.images.files import CUT_SHORT, length_of, read_at
 from cloudindex.images.formats import check_size
+from cloudindex.images.hdr import is_hdr
 from cloudindex.images.notes import exif_tags, read_notes
 from cloudindex.images.page import Need, Page, Plan, Raster, Size
 from cloudindex.images.readers.boxes import boxes
-from cloudindex.images.samples import array_raster
+from cloudindex.images.readers.libjxl import Facts, facts_of
+from cloudindex.images.samples import array_raster, usual_meaning
 
 PIXEL_BYTES = 16  # Most files take 6, but the result may be four floats a pixel.
 MAX_NOTE_BYTES = 1 << 20
@@ -42,10 +44,13 @@ def pages(file: IO[bytes], format: str) -> list[Page]:
     size, orientation = _header(_Bits(read_at(file, start + 2, 16)))
     check_size(*size)
     exif = found.get(b"Exif", b"")
-    notes = read_notes(exif_tags(exif[4 + int.from_bytes(exif[:4]) :]), found.get(b"xml "))
+    tags, facts = exif_tags(exif[4 + int.from_bytes(exif[:4]) :]), facts_of(read_at(file, 0))
+    notes = read_notes(tags, found.get(b"xml "), facts.icc_profile, facts.colour_codes)
     cost = PIXEL_BYTES * size[0] * size[1] + length_of(file)
     notes = notes._replace(orientation=orientation)  # The format says to ignore Exif's.
-    return [Page(format, size, notes, lambda need: Plan(cost, partial(_load, file, need)))]
+    return [
+        Page(format, size, notes, lambda need: Plan(cost, partial(_load, file, facts, need)), facts.frames)
+    ]
 
 
 def _note(name: bytes, content: bytes) -> dict[bytes, bytes]:
@@ -70,8 +75,11 @@ def _header(bits: _Bits) -> tuple[Size, int]:
     return (width, height), bits.take(3) + 1 if has_extra_fields else 1
 
 
-def _load(file: IO[bytes], need: Need) -> Raster:
+def _load(file: IO[bytes], facts: Facts, need: Need) -> Raster:
     values = jpegxl_decode(read_at(file, 0), index=0, keeporientation=True, numthreads=1)
     if values.ndim == 3 and values.shape[2] > 4:
         raise ValueError("more than four bands")
-    return array_raster(values, need.value_range)
+    # A signal for HDR means what it does on the whole scale, however dark the picture is.
+    exact = bool(facts.colour_codes and is_hdr(facts.colour_codes[1])) or 0 < (facts.white or 0) < 255
+    white = facts.white if exact or facts.white not in (255, 65535) else None
+    return array_raster(values, need.value_range, usual_meaning(values, white, exact))

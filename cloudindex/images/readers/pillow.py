@@ -1,4 +1,4 @@
-"""The formats that Pillow's own plugins read: BMP, GIF, PPM, PSD, TGA and DDS."""
+"""The formats that Pillow's own plugins read: BMP, GIF, PPM, TGA and DDS."""
 
 import importlib
 import logging
@@ -12,22 +12,19 @@ import numpy as np
 from cloudindex.errors import ImageError
 from cloudindex.images.files import CUT_SHORT, length_of, read_at
 from cloudindex.images.formats import check_size
-from cloudindex.images.notes import exif_tags, read_notes
+from cloudindex.images.notes import Notes
 from cloudindex.images.page import BLOCK_PIXELS, Need, Page, Plan, Raster, image_bytes, use_one_block
 from cloudindex.images.readers.memory import image_raster
 from cloudindex.images.samples import array_raster, usual_meaning
 
 logger = logging.getLogger(__name__)
 
-_PSD_EXIF, _PSD_XMP = 1058, 1060  # the numbers of those resources
+_IN_PLACE = ("raw", "gif", "bcn", "tga_rle")  # decoders in C. Those in Python build the pixels apart first.
 
 
 def pages(file: IO[bytes], format: str) -> list[Page]:
     image = open_plugin(file, format)
-    resources = {number: content for number, _, content in getattr(image, "resources", ())}
-    notes = read_notes(
-        exif_tags(resources.get(_PSD_EXIF)), resources.get(_PSD_XMP), image.info.get("icc_profile")
-    )
+    notes = Notes(icc_profile=image.info.get("icc_profile"))
     if format == "PPM" and (white := _ppm_white(image)) > 255:
         return [Page(format, image.size, notes, partial(_plan_deep_ppm, file, image, white), deep=True)]
     count = _frames(file) if format == "GIF" else 1
@@ -69,14 +66,7 @@ def load_whole(image: Any) -> None:
 
 def _plan(file: IO[bytes], format: str, need: Need) -> Plan:
     header = open_plugin(file, format)
-    # Pillow's decoders in Python build the pixels apart first, and deep values are copied to an array.
-    in_place = header.mode != "F" and header.tile[0].codec_name in (
-        "raw",
-        "gif",
-        "bcn",
-        "tga_rle",
-        "packbits",
-    )
+    in_place = header.mode != "F" and header.tile[0].codec_name in _IN_PLACE  # Floats are copied.
 
     def load() -> Raster:
         image = open_plugin(file, format)

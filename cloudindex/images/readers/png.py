@@ -21,9 +21,7 @@ from cloudindex.images.samples import array_raster, usual_meaning
 
 logger = logging.getLogger(__name__)
 
-MAX_NOTE_BYTES = (
-    8 << 20
-)  # The largest printers' profiles have about 4 MB, and XMP has its dates at its start.
+MAX_NOTE_BYTES = 8 << 20  # The largest printers' profiles have about 4 MB, and XMP's dates come first.
 LIBPNG_MAX_SIDE = 1_000_000  # It refuses more.
 _PALETTE = 3  # a colour type
 _PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")

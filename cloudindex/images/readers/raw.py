@@ -7,7 +7,7 @@ from functools import cache, partial
 from typing import IO, Any
 
 from cloudindex.errors import ImageError, UnavailableError
-from cloudindex.images.files import length_of
+from cloudindex.images.files import CUT_SHORT, length_of
 from cloudindex.images.formats import check_size
 from cloudindex.images.notes import DATE_WRITTEN, Notes, exif_tags, iso_date, read_notes, tiff_tags
 from cloudindex.images.page import Need, Page, Plan, Raster, Size
@@ -87,13 +87,18 @@ def _plan(file: IO[bytes], size: Size, preview: Page | None, need: Need) -> Plan
 
 
 def _develop(file: IO[bytes], half: bool) -> Raster:
+    import rawpy
+
     logger.debug("a RAW file is developed, since it has no preview that is large enough")
     # OpenMP hangs in the child of a process that has used it, unless it keeps to one thread.
     with _open(file) as raw, _thread_pools().limit(limits=1, user_api="openmp"):
         # Asked for a white balance that the file lacks, LibRaw would make the picture grey on average.
         balanced = min(raw.camera_whitebalance[:3]) > 0
         # The curve is sRGB's, and turning is left to the caller.
-        values = raw.postprocess(half_size=half, use_camera_wb=balanced, user_flip=0, gamma=(2.4, 12.92))
+        try:
+            values = raw.postprocess(half_size=half, use_camera_wb=balanced, user_flip=0, gamma=(2.4, 12.92))
+        except rawpy.LibRawIOError:
+            raise ImageError(CUT_SHORT) from None
     return array_raster(values, None)
 
 

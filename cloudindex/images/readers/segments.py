@@ -108,6 +108,6 @@ def _decode(file: IO[bytes], directory: Any, index: int) -> Array | None:
     if offset + length > length_of(file):
         raise ImageError(CUT_SHORT)
     content = read_at(file, offset, length)
-    return directory.decode(content, index, jpegtables=directory.jpegtables, jpegheader=directory.jpegheader)[
-        0
-    ][0]
+    jpeg = {"jpegtables": directory.jpegtables, "jpegheader": directory.jpegheader}
+    samples, _, _ = directory.decode(content, index, **jpeg)
+    return samples[0]  # of a volume, the first slice

@@ -1,7 +1,6 @@
 """TIFF, through tifffile: which of a file's directories are pages, and how each is best read."""
 
 import logging
-import operator
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,11 +9,9 @@ from typing import IO, Any
 
 import numpy as np
 import tifffile
-from imagecodecs import tiff_decode
-from tifffile import COMPRESSION, PHOTOMETRIC
+from tifffile import PHOTOMETRIC
 
 from cloudindex.errors import ImageError
-from cloudindex.images.files import CUT_SHORT, length_of, read_at
 from cloudindex.images.formats import MAX_STREAMED_PIXELS, check_size
 from cloudindex.images.notes import (
     DATE_DIGITIZED,
@@ -27,7 +24,7 @@ from cloudindex.images.notes import (
     read_notes,
 )
 from cloudindex.images.page import Need, Page, Plan, Raster
-from cloudindex.images.readers import raw
+from cloudindex.images.readers import libtiff, raw
 from cloudindex.images.readers.quiet import quieten
 from cloudindex.images.readers.segments import Segments
 from cloudindex.images.readers.tiff_bands import meaning_of
@@ -44,7 +41,6 @@ _SENSOR_DATA = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
 _CAMERA_COMPRESSIONS = (32767, 32769, 32770, 32772, 32867, 34713, 65535)  # Sony's, Nikon's, Kodak's...
 
 quieten("tifffile")
-quieten("imagecodecs")
 
 
 def pages(file: IO[bytes], format: str) -> Sequence[Page]:
@@ -52,6 +48,9 @@ def pages(file: IO[bytes], format: str) -> Sequence[Page]:
     tiff = tifffile.TiffFile(file, name="picture.tif", is_scanimage=False, is_lsm=False)
     first = tiff.pages.first
     if _DNG_VERSION in first.tags or any(map(_is_sensor_data, [first, *_children(first)])):
+        # LibRaw would print a complaint about a cut file. Makers' own formats may misstate their lengths.
+        for directory in [first, *_children(first)] if _DNG_VERSION in first.tags else ():
+            libtiff.check_not_cut(file, directory)
         return raw.pages(file, "RAW")
     return TiffPages(file, tiff)
 
@@ -172,43 +171,21 @@ def _notes(directory: Any) -> Notes:
     return notes._replace(taken=taken, taken_is_original=iso_date(exif.get("DateTimeOriginal")) is not None)
 
 
-def is_for_libtiff(directory: Any) -> bool:
-    """Whether it has an old scanner's encoding, which imagecodecs' libtiff reads and tifffile does not."""
-    is_plain_ycbcr = (
-        directory.photometric == PHOTOMETRIC.YCBCR
-        and directory.samplesperpixel == 3
-        and directory.compression not in tifffile.TIFF.IMAGE_COMPRESSIONS
-    )
-    return is_plain_ycbcr or directory.compression in (
-        COMPRESSION.OJPEG,
-        COMPRESSION.NEXT,
-        COMPRESSION.THUNDERSCAN,
-    )
-
-
-def _load_by_libtiff(file: IO[bytes], directory: Any) -> Raster:
-    if max(map(operator.add, directory.dataoffsets, directory.databytecounts)) > length_of(file):
-        raise ImageError(CUT_SHORT)
-    values = tiff_decode(read_at(file, 0), index=directory.index, asrgb=True)[..., :3]
-    # libtiff mirrors by the orientation, but does not turn. The caller does both.
-    mirroring = (_notes(directory).orientation - 1) % 4
-    return array_raster(
-        values[:: -1 if mirroring in (2, 3) else 1, :: -1 if mirroring in (1, 2) else 1], None
-    )
-
-
 def _plan(file: IO[bytes], pyramid: Pyramid, need: Need) -> Plan:
-    if is_for_libtiff(pyramid.base):
-        cost = 8 * pyramid.base.imagewidth * pyramid.base.imagelength + length_of(file)
-        return Plan(cost, partial(_load_by_libtiff, file, pyramid.base))
+    if libtiff.has_old_encoding(pyramid.base):
+        return libtiff.plan_old_encoding(file, pyramid.base, _notes(pyramid.base).orientation)
     meaning, bands = meaning_of(pyramid.base)
-    base = Segments(file, pyramid.base, bands, need.rows)
     enough = [
         each
         for each in pyramid.levels()
-        if each.imagewidth >= need.size[0] and each.imagelength >= need.size[1] and not is_for_libtiff(each)
+        if each.imagewidth >= need.size[0]
+        and each.imagelength >= need.size[1]
+        and not libtiff.has_old_encoding(each)
     ]
     level = min(enough, key=lambda each: each.imagewidth, default=None)
+    if level is None and need.whole and libtiff.is_quicker(file, pyramid.base):
+        return libtiff.plan_samples(file, pyramid.base, meaning, bands, need)
+    base = Segments(file, pyramid.base, bands, need.rows)
 
     def load_base() -> Raster:
         if not base.streamed:
