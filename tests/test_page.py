@@ -409,7 +409,23 @@ def test_choosing_every_copy_needs_a_second_thought(page, visit, copied):
     original.click()
     press(page, "Choose it anyway")
     press(page, "Chosen 2", "link")
-    expect(page.get_by_text("No other copy would be left")).to_be_visible()
+    expect(page.get_by_text("No other copy would be left")).to_have_count(2)
+
+
+@chromium_only
+def test_a_picture_ticked_in_browse_does_not_slip_into_a_list_of_spare_copies(page, visit, copied):
+    visit(copied)
+    card(page, "a/0.png").get_by_role("checkbox").check()
+    press(page, "Duplicates", "link")
+    press(page, "Choose all but the first, in every group")
+    press(page, "Chosen 3", "link")
+    expect(page.locator("#content .warning")).to_contain_text("1 file has no full copy")
+    expect(page.locator(".files li").first).to_contain_text("0.pngNo other copy would be left")
+    press(page, "Save as a file")
+    press(page, "Cancel")
+    page.locator(".files li button").first.click()
+    expect(page.locator("#content .warning")).to_have_count(0)
+    assert len(saved(page).splitlines()) == 2
 
 
 def test_copies_among_results_are_named_hidden_or_alone(page, visit, copied):

@@ -191,6 +191,22 @@ def test_one_file_under_two_names_is_no_copy_of_itself(index, folder, ask):
     assert ask("chosen", json=held).json["kept"] == []
 
 
+def test_a_file_ticked_outside_duplicates_is_marked_if_it_leaves_no_full_copy(index, pair, folder, ask):
+    def last(*ids):
+        held = {"choices": {key(id): {"version": index[id].digest} for id in ids}, "families": {}}
+        kept = ask("chosen", json=held).json["kept"]
+        assert len(kept) == len(ids)
+        return [card["name"] for card in kept if card["last"]]
+
+    assert last("b/small.png") == [] and last("a/large.png") == ["a/large.png"]
+    assert last("a/0.png", "b/small.png") == ["a/0.png"]
+    shutil.copy(pair[0], folder / "again.png")
+    index.sync()
+    assert last("a/large.png") == [] and len(last("a/large.png", "again.png", "b/small.png")) == 3
+    (folder / "again.png").unlink()
+    assert last("a/large.png") == ["a/large.png"]
+
+
 def test_only_copies_within_the_filters_are_offered(pair, ask):
     assert list(spare_copies(ask, folder=key("b/"))["choices"]) == [key("b/small.png")]
     assert spare_copies(ask, folder=key("a/"))["choices"] == {}

@@ -1,16 +1,19 @@
 """The list of chosen files, checked against the index and the disk each time it is shown or taken away.
 
 The browser holds the list. A file that was chosen as a copy names its *family*: the files, of which one
-must stay unchosen so that the picture is not lost.
+must stay unchosen so that the picture is not lost. Any other file may have been chosen to be kept, so it
+is never dropped for being the last copy, but the list says that it is.
 """
 
+import math
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from cloudindex import ArgumentError, Index, Item
-from cloudindex.web.cards import file_state, find, id_of
+from cloudindex import ArgumentError, Index, Item, UnknownIdError
+from cloudindex.web.cards import file_state, find, id_of, key_of
 
 
 @dataclass(frozen=True)
@@ -18,7 +21,7 @@ class Checked:
     """The choices that still hold, by key, and the reason for each that does not."""
 
     kept: dict[str, Item]
-    last: set[str]  # the kept ones that leave no copy behind, as the user confirmed
+    last: set[str]  # the kept ones that leave no copy behind
     dropped: dict[str, str]
 
 
@@ -52,14 +55,36 @@ def _check(index: Index, choices: Mapping[str, Any], families: Mapping[str, Any]
 
     safe = {name for name, each in families.items() if any(stays(*pair) for pair in each["versions"].items())}
     for key in list(kept):
-        if (name := choices[key].get("family")) is None or name in safe:
+        if (name := choices[key].get("family")) in safe:
             continue
-        if families[name]["confirmed"]:
+        if name is None:
+            if kept[key].path and not any(stays(*pair) for pair in _full_copies(index, kept[key]).items()):
+                last.add(key)
+        elif families[name]["confirmed"]:
             last.add(key)
         else:
             del kept[key]
             dropped[key] = "no other copy of it would be left"
     return Checked(kept, last, dropped)
+
+
+def _full_copies(index: Index, item: Item) -> dict[str, str]:
+    """The version of each file that could stand in for an item's, by key. A smaller picture could not."""
+    versions = {}
+    with suppress(UnknownIdError):  # A build may remove it meanwhile.
+        for hit in index.copies(id=item.id, edits=False):
+            copy = index[hit.id]
+            # Where pages are indexed, a near copy may be of just one of them.
+            is_full = (
+                hit.copy == "near" and copy.page is None and item.page is None and _area(copy) >= _area(item)
+            )
+            if copy.file != item.file and (hit.copy == "exact" or is_full):
+                versions[key_of(copy.file)] = copy.digest
+    return versions
+
+
+def _area(item: Item) -> int:
+    return math.prod(item.size or (0,))
 
 
 def _as_chosen(index: Index, key: str, version: str) -> Item | str:

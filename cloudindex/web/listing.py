@@ -46,9 +46,7 @@ class Filters:
         bounds = {operator: date for operator, date in (("$gte", self.since), ("$lte", self.until)) if date}
         return {
             "where": {"date": bounds} if bounds else None,
-            "folder": f"./{self.folder}"
-            if self.folder
-            else None,  # The dot keeps a folder called ~ as it is.
+            "folder": f"./{self.folder}" if self.folder else None,  # The dot keeps a folder called ~ as it is
             "within": [self.file] if self.file else None,
         }
 

@@ -21,6 +21,8 @@ export async function chosen(_, signal) {
 
   // The server checks the list once more, and refuses it if it is no longer what is shown.
   async function take(form, use) {
+    if (isMixed(files) && !(await confirmed(lossOf(files), "Take it anyway")))
+      return;
     try {
       const taken =
         form === "ids" ? count(files.length, "id") : count(files.filter((file) => file.path).length, "path");
@@ -42,12 +44,11 @@ export async function chosen(_, signal) {
   }
 
   function row(file, at) {
-    function remove() {
+    async function remove() {
       unchoose([file.key]);
-      files = files
-        .filter((other) => other !== file)
-        .map((other) => ({ ...other, last: other.last && isConfirmed(other) }));
+      files = files.filter((other) => other !== file);
       draw();
+      if (files.some((other) => other.last)) await follow().catch(complain); // It may be a copy of those.
       element.querySelectorAll("li button")[Math.min(at, files.length - 1)]?.focus();
     }
     const warning = file.last
@@ -83,7 +84,9 @@ export async function chosen(_, signal) {
     }
     const rest =
       files.length > rows && button(`Show all ${number(files.length)}`, showAll, { className: "more" });
-    fill(element, toolbar, droppedNotice(), make("ul.files", {}, files.slice(0, rows).map(row)), rest);
+    files = files.toSorted((one, other) => other.last - one.last); // The last copies stay in sight.
+    const loss = files[0]?.last && make("p.warning", {}, lossOf(files));
+    fill(element, toolbar, loss, droppedNotice(), make("ul.files", {}, files.slice(0, rows).map(row)), rest);
   }
 
   return {
@@ -98,7 +101,16 @@ export async function chosen(_, signal) {
 
 const EMPTY = "No file is chosen. Tick pictures in any view, and they are listed here.";
 
-const isConfirmed = (file) => held.families[held.choices[file.key].family].confirmed;
+function lossOf(files) {
+  const last = count(files.filter((file) => file.last).length, "file has", "files have");
+  return `${last} no full copy outside this list. Deleting the list's files would lose a picture.`;
+}
+
+// A list with files from Duplicates is meant for deleting. One ticked elsewhere may have been meant for keeping.
+function isMixed(files) {
+  const isFromDuplicates = (file) => Boolean(held.choices[file.key]?.family);
+  return files.some(isFromDuplicates) && files.some((file) => file.last && !isFromDuplicates(file));
+}
 
 function droppedNotice() {
   const reasons = dropped.slice(0, ROWS).map(({ name, why }) => make("li", {}, `${visible(name)}: ${why}`));
