@@ -17,6 +17,7 @@ import pytest
 from PIL import Image
 
 from cloudindex import Index, IndexNotFoundError
+from cloudindex.cli.upkeep import _top_folders
 from tests.conftest import ROOT, command
 from tests.pictures import encoded, noise, save, scene
 
@@ -76,6 +77,47 @@ def test_a_contact_sheet_shows_the_query_and_never_overwrites_it(built, tmp_path
     command("query", built, query, "--sheet", tmp_path / "sheet.png", "--why")
     assert Image.open(tmp_path / "sheet.png").getpixel((100, 100)) == (255, 0, 0)
     assert "overwrite" in command("query", built, query, "--sheet", query, status=1).stderr
+
+
+@pytest.mark.parametrize("ending", ["png", "jpg", "webp"])
+def test_a_sheet_replaces_only_a_sheet(built, tmp_path, ending):
+    query, sheet = ("query", built, "--id", "brick/0.png", "--sheet"), tmp_path / f"sheet.{ending}"
+    command(*query, sheet, "-k", 1)
+    command(*query, sheet, "-k", 7)
+    assert Image.open(sheet).height > 400
+    scene("coffee").resize(Image.open(sheet).size).save(sheet)
+    before = sheet.read_bytes()
+    assert "overwrite" in command(*query, sheet, status=1).stderr and sheet.read_bytes() == before
+
+
+def test_the_confusions_replace_no_other_picture(gallery, tmp_path):
+    evaluate = "evaluate", gallery, "--preset", "texture", "--confusions"
+    for _ in range(2):
+        command(*evaluate, tmp_path / "confusions.png")
+    assert "overwrite" in command(*evaluate, save(noise(1), tmp_path / "mine.png"), status=1).stderr
+
+
+def test_an_id_given_as_a_file_is_pointed_out(built):
+    for name in ("query", "classify"):
+        assert "put --id before it" in command(name, built, "brick/0.png", status=1).stderr
+
+
+def test_a_folder_may_be_a_path_from_here(built, gallery):
+    path = os.path.relpath(gallery / "grass", ROOT)
+    assert len(command("query", built, "--folder", path).stdout.splitlines()) == 8
+
+
+def test_listed_lines_that_are_no_ids_are_counted(built, gallery, tmp_path):
+    (listed := tmp_path / "ids.txt").write_text(f"grass/1.png\n{gallery}/grass/2.png\n\ngras/3.png\n")
+    done = command("query", built, "--within", listed)
+    assert done.stdout == "grass/1.png\n" and "passed over 2 of the lines" in done.stderr
+
+
+def test_a_named_source_is_shown_plainly_and_is_no_class(gallery, tmp_path):
+    command("build", gallery, path := tmp_path / "index", "--name", "usb")
+    assert f"usb: {gallery}\n" in command("info", path).stdout
+    with Index.open(path) as index:
+        assert _top_folders(index)["usb/brick/0.png"] == "brick"
 
 
 def test_the_version_is_the_installed_one():

@@ -18,8 +18,11 @@ AddArgument: TypeAlias = Callable[..., object]
 _SHARED: dict[str, dict[str, Any]] = {
     "--json": {"action": "store_true", "help": "print JSON"},
     "--weights": {"metavar": "FOLDER", "help": "read the preset's network here, and download nothing"},
-    "--method": {"choices": ["ranking", "euclidean", "cosine"], "help": "default: the preset's"},
-    "--rerank": {"action": argparse.BooleanOptionalAction, "help": "default: the preset's"},
+    "--method": {"choices": ["ranking", "euclidean", "cosine"], "help": "in place of the preset's distance"},
+    "--rerank": {
+        "action": argparse.BooleanOptionalAction,
+        "help": "re-order the nearest hits; default: the preset's",
+    },
 }
 
 
@@ -61,13 +64,15 @@ class Commands:
         command.set_defaults(run=run)
         for name in paths:
             command.add_argument(name, metavar=name.upper())
+        listed_last = command.add_argument_group("more options")
         for flag in shared:
-            command.add_argument(flag, **_SHARED[flag])
+            listed_last.add_argument(flag, **_SHARED[flag])
         return command.add_argument
 
 
 def parser() -> argparse.ArgumentParser:
-    top = _Parser(prog="cloudindex", description="Find images like this one.")
+    start = "Start with `cloudindex build FOLDER INDEX`, and then `cloudindex query INDEX IMAGE`."
+    top = _Parser(prog="cloudindex", description=f"Find images like this one. {start}")
     top.add_argument("--version", action=_Version, nargs=0, help="print the version")
     commands = Commands(top)
     for name in MODULES:

@@ -3,6 +3,7 @@
 import os
 from argparse import Namespace
 from importlib.util import find_spec
+from pathlib import Path
 
 import cloudindex
 from cloudindex.cli.arguments import PRESETS, Commands
@@ -10,6 +11,7 @@ from cloudindex.cli.output import print_json, print_table, progress_bar, say, sa
 from cloudindex.errors import ArgumentError, UnavailableError
 
 WEAKEST_SHOWN = 10  # classes of each preset, without --by-class
+OWN_MARK = "cloudindex evaluate"  # in its pictures, so that it replaces no others
 FOR_CLASSES = "k", "method", "rerank", "by_class", "confusions"
 
 
@@ -89,11 +91,15 @@ def _check_picture_path(path: str) -> None:
         raise ArgumentError(f"the name of the picture of confusions ends in .png; got {path:.300}")
     if not os.path.isdir(os.path.dirname(path) or "."):
         raise ArgumentError(f"there is no folder for {path:.300}")
+    if os.path.isfile(path) and (content := Path(path).read_bytes()) and OWN_MARK.encode() not in content:
+        raise ArgumentError(
+            f"--confusions would overwrite {path}, which it did not make: choose another name"
+        )
 
 
 def _save_confusions(results: "list[cloudindex.Evaluation]", path: str) -> None:
     """The presets' pictures stand side by side."""
-    from PIL import Image
+    from PIL import Image, PngImagePlugin
 
     pictures = [result.confusion_picture() for result in results]
     size = sum(each.width for each in pictures), max(each.height for each in pictures)
@@ -101,7 +107,9 @@ def _save_confusions(results: "list[cloudindex.Evaluation]", path: str) -> None:
     for picture in pictures:
         joined.paste(picture, (left, 0))
         left += picture.width
-    joined.save(path)
+    notes = PngImagePlugin.PngInfo()
+    notes.add_text("Software", OWN_MARK)
+    joined.save(path, pnginfo=notes)
 
 
 def _evaluate_captions(options: Namespace) -> None:

@@ -2,12 +2,16 @@
 
 import argparse
 import json
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import cloudindex
 from cloudindex.cli.arguments import AddArgument
+from cloudindex.cli.output import say
+from cloudindex.errors import shown
 
 _OPERATORS = {"=": "$in", "!=": "$nin", ">=": "$gte", "<=": "$lte", ">": "$gt", "<": "$lt"}
 
@@ -19,18 +23,38 @@ def add_filters(add: AddArgument) -> None:
     add("--within", metavar="FILE", help="only the ids that this file lists, one a line")
 
 
-def filters_of(options: argparse.Namespace) -> dict[str, Any]:
+def filters_of(options: argparse.Namespace, index: "cloudindex.Index") -> dict[str, Any]:
     """The `where`, `folder` and `within` that were given, as arguments for the API."""
     filters: dict[str, Any] = {}
     if options.where:
         filters["where"] = {"$and": _joined(options.where)}
     if options.folder is not None:
-        filters["folder"] = options.folder
+        filters["folder"] = _folder(options.folder, index)
     if options.within:
-        lines = Path(options.within).read_text("utf-8-sig", "surrogateescape").split("\n")
-        # Spaces around an id are mostly an editor's, though a file's name may have them.
-        filters["within"] = [id for line in lines for id in (line, line.strip()) if id]
+        filters["within"] = _listed_ids(options.within, index)
     return filters
+
+
+def _folder(name: str, index: "cloudindex.Index") -> str:
+    """A folder as ids spell it. If no id does, it may be a path that the shell completed."""
+    return os.path.abspath(name) if os.path.isdir(name) and not index.ids(folder=name) else name
+
+
+def _listed_ids(file: str, index: "cloudindex.Index") -> list[str]:
+    """The ids in a file. Other lines are passed over, as the API does, but not in silence."""
+    ids, others = [], []
+    for line in Path(file).read_text("utf-8-sig", "surrogateescape").split("\n"):
+        # Spaces around an id are mostly an editor's, though a file's name may have them.
+        if found := [id for id in {line, line.strip()} if id and id in index]:
+            ids.append(max(found, key=len))
+        elif line.strip():
+            others.append(line)
+    if others:
+        say(
+            f"cloudindex: passed over {len(others)} of the lines of {file}, such as {shown(others[0])}: "
+            "each should be an id as `query` prints it, in UTF-8"
+        )
+    return ids
 
 
 def _joined(conditions: list[tuple[str, str, Any] | dict[str, Any]]) -> list[dict[str, Any]]:

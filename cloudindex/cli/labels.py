@@ -10,8 +10,8 @@ from typing import Any
 import cloudindex
 from cloudindex.cli.arguments import AddArgument, Commands
 from cloudindex.cli.filters import add_filters, filters_of
+from cloudindex.cli.inputs import files_named, images_in, results_for, suggest_option
 from cloudindex.cli.output import print_json, print_table, printable, progress_bar, say
-from cloudindex.cli.query import files_named
 from cloudindex.errors import ArgumentError
 
 AT_ONCE = 256  # pictures whose answers are printed together, so that a long run shows them as it goes
@@ -46,24 +46,26 @@ def _add_shared(add: AddArgument) -> None:
 
 def classify(options: Namespace) -> int:
     """Say which class each picture is of, or that it is unknown."""
-    filters, failed = filters_of(options), []
-    if filters and (options.images or options.id):
-        raise ArgumentError("a filter chooses among all stored images: give it without an IMAGE or --id")
-    files = [each for name in options.images for each in files_named(name)]
+    files, failed = files_named(options.images), []
 
-    def records(index: "cloudindex.Index") -> Iterator[dict[str, Any]]:
-        ids = options.id if files or options.id else index.ids(**filters)
+    def records(index: "cloudindex.Index", ids: list[str]) -> Iterator[dict[str, Any]]:
         with progress_bar("classifying") as progress:
             for done, (name, answer) in enumerate(_answers(index, files, ids, options.field), 1):
                 if answer:
                     yield {"query": name} | _record(answer, ANSWER_FIELDS)
                 else:
                     failed.append(name)
+                    suggest_option(index, name)
                 if progress:
                     progress(done, len(files) + len(ids))
 
     with cloudindex.Index.open(options.index, weights=options.weights) as index:
-        _print_records(records(index), ("query", *ANSWER_FIELDS), options.format, "no image was classified")
+        filters = filters_of(options, index)
+        if filters and (files or options.id):
+            raise ArgumentError("a filter chooses among all stored images: give it without an IMAGE or --id")
+        ids = options.id if files or options.id else index.ids(**filters)
+        fields = "query", *ANSWER_FIELDS
+        _print_records(records(index, ids), fields, options.format, "no image was classified")
     return int(bool(failed))
 
 
@@ -83,15 +85,7 @@ def _answers(
     """Each file and id with its answer. A file that can't be read is reported, and has none."""
     for start in range(0, len(files), AT_ONCE):
         names = files[start : start + AT_ONCE]
-        images = [sys.stdin.buffer.read() if name == "-" else name for name in names]
-        answers: list[Any]
-        try:
-            answers = index.classify_many(images, field=field)
-        except cloudindex.BatchError as error:
-            answers = error.results
-            for reason in error.failures.values():
-                say(f"cloudindex: {reason}")
-        yield from zip(names, answers, strict=True)
+        yield from zip(names, results_for(index.classify_many, images_in(names), field=field), strict=True)
     for start in range(0, len(ids), AT_ONCE):
         names = ids[start : start + AT_ONCE]
         yield from zip(names, index.classify_many(ids=names, field=field), strict=True)

@@ -1,14 +1,12 @@
 """The command that searches."""
 
-import os
-import sys
 from argparse import Namespace
-from collections.abc import Sequence
 from typing import Any
 
 import cloudindex
 from cloudindex.cli.arguments import Commands, numbers
 from cloudindex.cli.filters import add_filters, filters_of
+from cloudindex.cli.inputs import files_named, images_in, results_for, suggest_option
 from cloudindex.cli.output import print_json, print_paths, print_table, printable, say
 from cloudindex.errors import ArgumentError, ImageError
 
@@ -33,9 +31,9 @@ def declare(commands: Commands) -> None:
     add("--text", metavar="WORDS", help="query with words, with the semantic preset; alone or with a picture")
     add("-k", type=int, metavar="N", help="how many hits (10)")
     add("--box", type=numbers, metavar="L,T,R,B", help="query with this part of the picture, in pixels")
-    add("--like", action="append", metavar="ID_OR_IMAGE", help="mark an example as relevant")
-    add("--unlike", action="append", metavar="ID_OR_IMAGE", help="mark an example as irrelevant")
-    add("--feedback", default="default", metavar="NAME", help="default, or Wu et al.'s dem, em, sp or wrf")
+    add("--like", action="append", metavar="ID_OR_IMAGE", help="find more like this")
+    add("--unlike", action="append", metavar="ID_OR_IMAGE", help="find fewer like this")
+    add("--feedback", default="default", metavar="NAME", help="how marks count: default, dem, em, sp or wrf")
     add_filters(add)
     add("--exclude", action="append", metavar="ID", help="leave this image out")
     add("--group-by", metavar="FIELD", help="only the best hit for each value of this field")
@@ -43,23 +41,25 @@ def declare(commands: Commands) -> None:
     add("--offset", type=int, default=0, metavar="N", help="skip this many hits, for a later page")
     add("--max-distance", type=float, metavar="D", help="only hits this near")
     add("--min-match", type=float, metavar="M", help="only hits that the words describe this well, 0 to 1")
-    add("--exact", action="store_true", help="scan every profile, even in a large index")
+    add("--exact", action="store_true", help="compare with every image, even in a large index")
     add("--json", dest="format", action="store_const", const="json", help="one object per hit per line")
     add("--paths", dest="format", action="store_const", const="paths", help="one path per line")
     add("-0", "--null", dest="format", action="store_const", const="null", help="paths for xargs -0")
     add("--sheet", metavar="OUT.png", help="also save a contact sheet")
-    add("--why", action="store_true", help="on the sheet, shade what the query's model rejects")
+    add("--why", action="store_true", help="on the sheet, shade the parts that are unlike the query")
 
 
 def query(options: Namespace) -> int:
     """Find the images most like a file, an id, words or marks, or list those that a filter matches."""
-    filters = filters_of(options)
     asked = options.images or options.id or options.like or options.unlike or options.text is not None
     if options.why and not options.sheet:
         raise ArgumentError("--why draws on a contact sheet: add --sheet OUT.png")
-    if not asked and not filters:
-        raise ArgumentError("give an IMAGE, an --id, a --text, marks with --like or --unlike, or a filter")
     with cloudindex.Index.open(options.index, weights=options.weights) as index:
+        filters = filters_of(options, index)
+        if not asked and not filters:
+            raise ArgumentError(
+                "give an IMAGE, an --id, a --text, marks with --like or --unlike, or a filter"
+            )
         if asked:
             return _search(index, options, filters)
         _list_matches(index, options, filters)
@@ -67,8 +67,8 @@ def query(options: Namespace) -> int:
 
 
 def _search(index: "cloudindex.Index", options: Namespace, filters: dict[str, Any]) -> int:
-    files = [each for name in options.images for each in files_named(name)]
-    images = [sys.stdin.buffer.read() if file == "-" else file for file in files]
+    files = files_named(options.images)
+    images = images_in(files)
     queries = [{"image": image} for image in images] + [{"id": id} for id in options.id] or [{}]
     names = [*files, *options.id] or [options.text]
     shared = {name: value for name in PASSED_ON if (value := getattr(options, name)) is not None} | filters
@@ -79,7 +79,10 @@ def _search(index: "cloudindex.Index", options: Namespace, filters: dict[str, An
             _one_page(index, each | shared | {"box": options.box, "text": options.text}) for each in queries
         ]
     else:
-        pages = [*_many_pages(index, images, shared), *index.search_many(ids=options.id, **shared)]
+        pages = results_for(index.search_many, images, **shared) + index.search_many(ids=options.id, **shared)
+    for file, page in zip(files, pages, strict=False):
+        if page is None:
+            suggest_option(index, file)
     answered = [each for each in zip(names, queries, pages, strict=True) if each[2] is not None]
     if options.sheet and answered:
         from cloudindex.cli.sheet import save_sheet
@@ -92,32 +95,12 @@ def _search(index: "cloudindex.Index", options: Namespace, filters: dict[str, An
     return int(len(answered) < len(pages))
 
 
-def files_named(name: str) -> list[str]:
-    """An argument's file, or the images under its folder."""
-    if not os.path.isdir(name):
-        return [name]
-    if not (files := cloudindex.image_files(name)):
-        raise ArgumentError(f"there are no images in {name}")
-    return [str(file) for file in files]
-
-
 def _one_page(index: "cloudindex.Index", arguments: dict[str, Any]) -> "list[cloudindex.Hit] | None":
     try:
         return index.search(**arguments)
     except ImageError as error:
         say(f"cloudindex: {error}")
         return None
-
-
-def _many_pages(
-    index: "cloudindex.Index", images: list[Any], arguments: dict[str, Any]
-) -> "Sequence[list[cloudindex.Hit] | None]":
-    try:
-        return index.search_many(images, **arguments)
-    except cloudindex.BatchError as error:
-        for reason in error.failures.values():
-            say(f"cloudindex: {reason}")
-        return error.results
 
 
 def _list_matches(index: "cloudindex.Index", options: Namespace, filters: dict[str, Any]) -> None:

@@ -3,16 +3,18 @@
 import math
 import os
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 import cloudindex
 from cloudindex import ArgumentError, Hit, ImageError, Index, Item
 from cloudindex.cli.output import printable, say
 
 SIDE, GAP, CAPTION, COLUMNS = 180, 10, 34, 6
+WIDTH, ROW_HEIGHT = COLUMNS * (SIDE + GAP) + GAP, SIDE + CAPTION + GAP
 MAX_TILES = 2000
 PAPER, INK, ACCENT = "#f6f6f3", "#222222", "#e8590c"
 
@@ -21,18 +23,13 @@ def save_sheet(
     path: str, index: Index, answered: list[tuple[dict[str, Any], list[Hit]]], options: Namespace
 ) -> None:
     """Draw each query, given as the arguments of `search`, and then its hits."""
-    queries, pages, box = [query for query, _ in answered], [hits for _, hits in answered], options.box
-    if os.path.splitext(path)[1].lower() not in (".png", ".jpg", ".jpeg", ".webp"):
-        raise ArgumentError(f"a sheet's name ends in .png, .jpg or .webp; got {path}")
-    if sum(map(len, pages)) > MAX_TILES:
+    box = options.box
+    if sum(len(hits) for _, hits in answered) > MAX_TILES:
         raise ArgumentError(f"a sheet holds up to {MAX_TILES} hits: lower -k")
-    shown = [each["image"] for each in queries if isinstance(each.get("image"), str)]
-    shown += [hit.path for hits in pages for hit in hits if hit.path and hit.path.exists()]
-    if os.path.exists(path) and any(os.path.samefile(path, each) for each in shown):
-        raise ArgumentError(f"the sheet would overwrite {path}, which is one of its pictures")
-    tiles: list[Image.Image | None] = []
-    for query, hits in zip(queries, pages, strict=True):
-        tiles += [None] * (-len(tiles) % COLUMNS)
+    check_sheet_path(path)
+    rows = []
+    for query, hits in answered:
+        tiles = []
         if "image" in query:
             own = cloudindex.thumbnail(query["image"], SIDE)
             tiles.append(tile_of(own, own.info["size"], box, "query", ""))
@@ -46,11 +43,34 @@ def save_sheet(
             tiles.append(
                 tile_of(picture, *_framed(index[hit.id], hit.box), f"{rank}.  score {hit.score:.3f}", hit.id)
             )
-    width, height = SIDE + GAP, SIDE + CAPTION + GAP
-    sheet = Image.new("RGB", (COLUMNS * width + GAP, math.ceil(len(tiles) / COLUMNS) * height + GAP), PAPER)
-    for place, tile in enumerate(tiles):
-        if tile:
-            sheet.paste(tile, (GAP + place % COLUMNS * width, GAP + place // COLUMNS * height))
+        rows.append(tiles)
+    save_tiles(path, rows)
+
+
+def check_sheet_path(path: str) -> None:
+    """Refuse a name at which saving a sheet would destroy anything but an earlier sheet."""
+    if os.path.splitext(path)[1].lower() not in (".png", ".jpg", ".jpeg", ".webp"):
+        raise ArgumentError(f"a sheet's name ends in .png, .jpg or .webp; got {path:.300}")
+    if os.path.isfile(path) and os.path.getsize(path) and not _is_sheet(path):
+        raise ArgumentError(f"the sheet would overwrite {path}, which is not a sheet: choose another name")
+
+
+def _is_sheet(path: str) -> bool:
+    """Whether a file has just the width, the height and the margin that `save_tiles` gives one."""
+    with suppress(OSError, Image.DecompressionBombError), Image.open(path) as picture:
+        if picture.width == WIDTH and picture.height % ROW_HEIGHT == GAP:
+            corner = picture.convert("RGB").getpixel((0, 0))
+            return math.dist(corner, ImageColor.getrgb(PAPER)) < 10  # type: ignore[arg-type]  # JPEG's error
+    return False
+
+
+def save_tiles(path: str, groups: Iterable[Sequence[Image.Image]]) -> None:
+    """Lay out the cells that `tile_of` made. Each group starts a row."""
+    rows = [group[at : at + COLUMNS] for group in groups for at in range(0, len(group), COLUMNS)]
+    sheet = Image.new("RGB", (WIDTH, len(rows) * ROW_HEIGHT + GAP), PAPER)
+    for row, tiles in enumerate(rows):
+        for column, tile in enumerate(tiles):
+            sheet.paste(tile, (GAP + column * (SIDE + GAP), GAP + row * ROW_HEIGHT))
     sheet.save(path)
 
 

@@ -30,7 +30,7 @@ def declare(commands: Commands) -> None:
     commands.add(export, "index", "target")
 
     add = commands.add(prototypes, "index")
-    add("--select", type=int, metavar="N", help="choose N, with the ids' top folders as classes")
+    add("--select", type=int, metavar="N", help="choose N, with the top folders as classes")
     add("--by", choices=["systematic", "class", "random"], default="systematic", help="how to choose")
     add("--use", action="append", metavar="ID", help="name a prototype")
     add("--freeze", action="store_true", help="keep the current ones, and so every profile")
@@ -49,7 +49,15 @@ def info(options: Namespace) -> None:
     if options.json:
         print_json(fields)
     else:
-        print_table([(name, value) for name, value in fields.items() if value not in (None, [], {})])
+        print_table(
+            [(name, _as_text(value)) for name, value in fields.items() if value not in (None, [], {})]
+        )
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name}: {each}" for name, each in value.items())
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
 def sources(options: Namespace) -> None:
@@ -145,9 +153,16 @@ def prototypes(options: Namespace) -> None:
         raise ArgumentError("give only one of --select, --use, --freeze and --redraw")
     with cloudindex.Index.open(options.index, writable=bool(actions)) as index:
         if options.select is not None:
-            index.select_prototypes(cloudindex.class_labels(index), options.select, options.by)
+            index.select_prototypes(_top_folders(index), options.select, options.by)
         elif options.freeze:
             index.freeze()
         elif actions:
             index.refit(options.use)
         print_table([[id] for id in index.prototypes])
+
+
+def _top_folders(index: "cloudindex.Index") -> dict[str, str]:
+    """Each image's top folder within its source, as `classify` takes its class."""
+    paths = {id: id.partition("/")[2] if index[id].source else id for id in index}
+    classes = cloudindex.class_labels(paths.values())
+    return {id: classes[path] for id, path in paths.items() if path in classes}
