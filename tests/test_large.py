@@ -72,7 +72,7 @@ def test_writes_show_at_once_and_removed_images_never_return(large):
 @pytest.mark.parametrize("harm", ["delete", "cut", "alter"])
 def test_a_harmed_derived_file_loses_nothing(large, harm):
     expected = large.search(id="5", exact=True)
-    for name in ("lists.faiss", "profiles", "numbers"):
+    for name in inverted_file.FILES:
         [file] = large.path.glob(f"derived/*/{name}")
         if harm == "delete":
             shutil.rmtree(large.path / "derived")

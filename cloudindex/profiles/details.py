@@ -23,15 +23,14 @@ def details_of(profiles: Sequence[Array], fitted: Sequence[Fitted], weights: Seq
 
 def _in_channel(profiles: Array, fitted: Fitted) -> Array:
     coordinates = project(profiles, fitted, fitted["details"])
-    if (
-        "spread" in fitted
-    ):  # Few prototypes span little, and a stranger's shadow on them may be like anything.
+    # Few prototypes span little, and a stranger's shadow on them may be like anything.
+    if "spread" in fitted:
         coordinates = np.column_stack([coordinates, distance_outside(profiles, fitted)])
     return unit(coordinates)
 
 
 def detail_similarities(queries: Array, details: Array) -> Array:
     """The cosines (b, r) between b queries' details (b, d) and those of r images each (b, r, d)."""
-    queries, details = queries.astype(np.float32)[:, None], details.astype(np.float32)
+    queries, details = np.asarray(queries, np.float32)[:, None], np.asarray(details, np.float32)
     lengths = np.sqrt(np.vecdot(queries, queries) * np.vecdot(details, details))
     return np.vecdot(details, queries) / np.maximum(lengths, 1)

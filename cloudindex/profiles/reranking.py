@@ -3,6 +3,8 @@
 Each function takes a batch of b queries, and gives each the scores that it would get alone.
 """
 
+from functools import cache, reduce
+
 import numpy as np
 
 from cloudindex.arrays import Array
@@ -27,7 +29,7 @@ _AXES_AT_ONCE = 64
 
 def direct_scores(distances: Array) -> Array:
     """Scores from 0 to 1 that fall as distances grow."""
-    return 1 / (1 + distances.astype(np.float64))
+    return 1 / np.add(distances, 1, dtype=np.float64)
 
 
 def rerank(queries: Array, vectors: Array, distances: Array) -> Array:
@@ -54,7 +56,7 @@ def reorder(query_details: Array, details: Array, scores: Array) -> Array:
     `query_details` is shaped (b, d), `details` (b, r, d), and `scores` (b, r), in falling order.
     """
     merits = detail_similarities(query_details, details) + FIRST_ORDER * scores
-    ranks = np.argsort(-merits, axis=1, kind="stable").argsort(axis=1)
+    ranks = (-merits).argsort(kind="stable").argsort(kind="stable")
     return scores[np.arange(len(scores))[:, None], ranks]
 
 
@@ -65,17 +67,16 @@ def _links(points: Array) -> Array:
     of the k nearest, that takes no sorting, and changes smoothly with the points.
     """
     batch, count, width = points.shape
-    nearness = np.zeros((batch, count, count), np.float32)
-    for start in range(0, width, _AXES_AT_ONCE):
-        part = points[:, :, start : start + _AXES_AT_ONCE]
-        nearness += part @ part.mT
+    parts = [points[:, :, start : start + _AXES_AT_ONCE] for start in range(0, width, _AXES_AT_ONCE)]
+    nearness = reduce(np.add, [part @ part.mT for part in parts])
     diagonal = nearness.reshape(batch, -1)[:, :: count + 1]
-    nearness -= diagonal[:, None] / 2  # Along a row, this orders as minus the squared distance does.
-    diagonal[:] = 0
-    means = nearness @ np.full(count, 1 / (count - 1), np.float32)
-    diagonal[:] = -np.inf
-    nearness -= (means + LINK_FROM * (nearness.max(axis=2) - means))[..., None]
-    np.maximum(nearness, 0, out=nearness)
+    nearness -= diagonal[..., None] * 0.5  # Down a column, this orders as minus the squared distance does.
+    diagonal.fill(0)
+    limits = _filled((1 - LINK_FROM) / (count - 1), 1, count) @ nearness
+    diagonal.fill(-np.inf)
+    limits += LINK_FROM * np.maximum.reduce(nearness, axis=1, keepdims=True)
+    nearness -= limits
+    np.maximum(nearness, _filled(0, count, count), out=nearness)  # thrice as quick as with a plain 0
     return nearness * nearness.mT
 
 
@@ -85,11 +86,21 @@ def _reach(links: Array, distances: Array) -> Array:
     At each step, an image takes the weighted mean of what its linked images hold, and a seed adds its own.
     """
     count = links.shape[1]
-    degrees = links @ np.ones((count, 1), np.float32)
-    taken = CARRY / (degrees + LEAST_DEGREE / count * degrees.sum(axis=1, keepdims=True) + 1e-30)
-    squares = np.square(distances[..., None], dtype=np.float32)
-    held = seeds = np.maximum(squares[:, SEEDS, None] - squares, 0)
+    degrees = _filled(1 / CARRY, 1, count) @ links
+    degrees += degrees @ _filled(LEAST_DEGREE / count, count, 1) + 1e-30
+    links /= degrees
+    squares = np.square(distances[:, None], dtype=np.float32)
+    held = seeds = np.maximum(squares[..., SEEDS, None] - squares, 0)
     for _ in range(STEPS):
-        held = taken * (links @ held) + seeds
-    second_most = np.sort(held, axis=1)[:, -2]  # The most is often the query's own, far above the rest.
-    return np.sqrt(np.minimum(held[..., 0] / (second_most + 1e-30), 1))
+        held = held @ links
+        held += seeds
+    reached = held[:, 0].copy()
+    held.sort()
+    reached /= held[..., -2] + 1e-30  # The most is often the query's own, far above the rest.
+    return np.sqrt(np.minimum(reached, 1))
+
+
+@cache
+def _filled(value: float, *shape: int) -> Array:
+    """A constant matrix. A product with one is the quickest way to a sum over so few values."""
+    return np.full(shape, value, np.float32)

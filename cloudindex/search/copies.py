@@ -1,20 +1,23 @@
 """Copies among a search's candidates. A query whose thumbnail matches none of theirs decodes nothing."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from itertools import islice
-from typing import TYPE_CHECKING
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress, islice
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from cloudindex.arrays import Array, Rows
 from cloudindex.copies.nominate import WIDER, distances, patterns
-from cloudindex.copies.signature import LAYOUT, any_of_like_tone
+from cloudindex.copies.screen import joined, may_be_nominated
+from cloudindex.copies.signature import any_of_like_tone
 from cloudindex.errors import ImageError
 from cloudindex.profiles.reranking import POOL
 from cloudindex.search.candidates import Candidates, Tier
 from cloudindex.search.query import Query, Scope, stored_row
 from cloudindex.store.view import View
+from cloudindex.vectors.extras import Extras
 
 if TYPE_CHECKING:
     from cloudindex.copies.content import Content
@@ -24,7 +27,6 @@ if TYPE_CHECKING:
 COPY_DEPTH, OUTSIDE_COPY_DEPTH, SMALL_COPY_DEPTH = 8, 160, 1000
 MISSES = 3  # Nominees are compared, the likeliest first, until this many are not copies.
 KEPT_VERDICTS = 10_000  # by one handle
-_NO_SIGNATURE = np.array((np.nan, 0, 0, 0), LAYOUT).tobytes()  # It is at no distance from any other.
 
 log = logging.getLogger(__name__)
 
@@ -41,38 +43,63 @@ def copy_depth(scope: Scope, query: Query) -> int:
     return SMALL_COPY_DEPTH if is_small else OUTSIDE_COPY_DEPTH
 
 
-def pin_copies(scope: Scope, queries: Sequence[Query], found: Sequence[Candidates]) -> None:
+class _Check(NamedTuple):
+    """A query, with the first candidates, among which its copies are looked for."""
+
+    query: Query
+    candidates: Candidates
+    depth: int  # how many those are
+    rows: list[int]  # theirs. Those of a stored query begin with its own, which they hold only once.
+
+
+def pin_copies(scope: Scope, queries: Sequence[Query], found: Sequence[Candidates], extras: Extras) -> None:
     """Put first the candidates that are copies of their query, and then those whose thumbnails match it."""
-    view, shown = scope.view, min(scope.options.offset + scope.options.k, OUTSIDE_COPY_DEPTH)
-    signed = []
+    shown = min(scope.options.offset + scope.options.k, OUTSIDE_COPY_DEPTH)
+    alike = defaultdict(list)
     for query, candidates in zip(queries, found, strict=True):
-        signature = (
-            query.outside.description.signature if query.outside else view.signature(stored_row(query))
-        )
-        rows = candidates.rows[: max(copy_depth(scope, query), shown)]
-        if signature and len(rows) and _may_match(view, query, signature, rows):
-            signed.append((query, candidates, signature, rows))
-    if not signed:
-        return
-    apart = _thumbnail_distances(view, [(signature, rows) for *_, signature, rows in signed])
-    # A stored query is its own first candidate.
-    itself = [query.is_stored and rows[0] == query.row for query, _, _, rows in signed]
-    for at in np.flatnonzero((apart.min(axis=2) < WIDER).sum(axis=1) > itself).tolist():
-        query, candidates, signature, rows = signed[at]
-        depth = min(len(rows), copy_depth(scope, query))
-        # What moves must not depend on k, or pages would overlap. Copies further down are only marked.
-        nominated = (apart[at, :depth].min(axis=1) < WIDER).sum() > itself[at]
-        if nominated and _may_match(view, query, signature, rows[:depth]):
-            _pin_matching(candidates, apart[at, :depth, 0])
-            depth = max(depth, POOL) if scope.options.rerank else depth  # One copy may mean many.
-        else:
-            depth = 0
-        for some, moves in ((candidates.rows[:depth], True), (rows[depth:], False)):
-            nominees = _nominees(view, signature, some[some != query.row])
-            for row, kind in _confirmed(scope, query, nominees):
-                candidates.copies[row] = kind
-                if moves:
-                    candidates.pin(row, Tier.SAME_PIXELS, _score(kind, nominees[row]))
+        first = candidates.rows[: max(copy_depth(scope, query), shown)].tolist()
+        rows = [*dict.fromkeys([stored_row(query), *first])] if query.is_stored else first
+        alike[query.is_stored, len(rows)].append(_Check(query, candidates, len(first), rows))
+    for (is_stored, _), checks in alike.items():
+        if is_stored:
+            checks = list(compress(checks, extras.may_hold_copies(np.array([each.rows for each in checks]))))
+        for check, signature in _screened(scope.view, checks):
+            _pin_among(scope, check.query, signature, check.candidates, check.depth)
+
+
+def _screened(view: View, checks: list[_Check]) -> Iterator[tuple[_Check, bytes]]:
+    """Those checks, all of one length, in which a thumbnail may match the query's, with its signature."""
+    toned = []
+    for check in checks:
+        outside = check.query.outside
+        own, *others = ([outside.description.signature] if outside else []) + view.signatures(check.rows)
+        if own and others and _may_match(check.query, own, others):
+            toned.append((check, own, others))
+    if toned:
+        passed = may_be_nominated(b"".join([joined([own, *others]) for _, own, others in toned]), len(toned))
+        for (check, own, others), its_passed in zip(toned, passed.tolist(), strict=True):
+            if any(its_passed) and _may_match(check.query, own, compress(others, its_passed)):
+                yield check, own
+
+
+def _pin_among(scope: Scope, query: Query, signature: bytes, candidates: Candidates, count: int) -> None:
+    """Look for a query's copies among its first `count` candidates."""
+    view, rows = scope.view, candidates.rows[:count]
+    # What moves must not depend on k, or pages would overlap. Copies further down are only marked.
+    first = rows[: copy_depth(scope, query)]
+    signatures = view.signatures(first.tolist())
+    apart = _thumbnail_distances(signature, signatures)
+    nominated = (apart.min(axis=1) < WIDER) & ~((first == query.row) & query.is_stored)
+    depth = 0
+    if nominated.any() and _may_match(query, signature, compress(signatures, nominated)):
+        _pin_matching(candidates, apart[:, 0])
+        depth = max(len(first), POOL) if scope.options.rerank else len(first)  # One copy may mean many.
+    for some, moves in ((candidates.rows[:depth], True), (rows[depth:], False)):
+        nominees = _nominees(view, signature, some[some != query.row])
+        for row, kind in _confirmed(scope, query, nominees):
+            candidates.copies[row] = kind
+            if moves:
+                candidates.pin(row, Tier.SAME_PIXELS, _score(kind, nominees[row]))
 
 
 def is_repeat(scope: Scope, row: int, shown_rows: Sequence[int]) -> bool:
@@ -94,27 +121,23 @@ def is_repeat(scope: Scope, row: int, shown_rows: Sequence[int]) -> bool:
     return next(_copies_among(scope, _stored(view, row), nominees), None) is not None
 
 
-def _may_match(view: View, query: Query, signature: bytes, rows: Rows) -> bool:
-    """A quick test that passes over most stored queries. Such a query is mostly its own first candidate."""
-    others = rows[int(rows[0] == query.row) :].tolist()
-    return not query.is_stored or any_of_like_tone(signature, map(view.signature, others))
+def _may_match(query: Query, signature: bytes, others: Iterable[bytes | None]) -> bool:
+    """A stored query's copies must have its tone too. That spares most faint pictures a comparison."""
+    return not query.is_stored or any_of_like_tone(signature, others)
 
 
-def _thumbnail_distances(view: View, batch: list[tuple[bytes, Rows]]) -> Array:
-    """From each signature in each orientation to its rows: (signatures, rows, 8), padded with NaN."""
-    most, signatures = max(len(rows) for _, rows in batch), []
-    for signature, rows in batch:
-        signatures += [signature, *[view.signature(row) or _NO_SIGNATURE for row in rows.tolist()]]
-        signatures += [_NO_SIGNATURE] * (most - len(rows))
-    joined = patterns(b"".join(signatures)).reshape(len(batch), most + 1, -1)
-    # Scores come from these, and must not depend on how the batch's shape makes the products round.
-    joined = joined.astype(np.float64)
-    return distances(joined[:, :1], joined[:, 1:]).round(4)
+def _thumbnail_distances(signature: bytes, others: Sequence[bytes | None]) -> Array:
+    """From a signature in each orientation to each of the others: (others, 8)."""
+    # Scores come from these, and must not depend on how the number of others makes the products round.
+    rows = patterns(joined([signature, *others])).astype(np.float64)
+    return distances(rows[0], rows[1:]).round(4)
 
 
 def _nominees(view: View, signature: bytes, rows: Rows) -> dict[int, Array]:
     """The rows that may be copies, the upright and the likeliest first, with their distances."""
-    apart = _thumbnail_distances(view, [(signature, rows)])[0]
+    if not len(rows):
+        return {}
+    apart = _thumbnail_distances(signature, view.signatures(rows.tolist()))
     nearest = apart.min(axis=1)
     upright_first = np.where(apart[:, 0] < WIDER, apart[:, 0], WIDER + nearest)
     order = np.argsort(upright_first, kind="stable")[: np.count_nonzero(nearest < WIDER)]

@@ -37,7 +37,7 @@ class Hit:
             in an index with neither regions nor tiles.
         page: Its page, from 0, if its file has several in the index.
         located: Whether the query's own pixels were found at `box`, and not just something like them.
-        copy: "exact", "near" or "edited" if it is a confirmed copy of the query, and otherwise None.
+        copy: "exact" or "near" if it is a confirmed copy of the query, and otherwise None.
         match: For a search by words, from 0 to 1, how well they describe it. Unlike the score, it can be
             compared between searches, so it tells when nothing matches.
     """
@@ -52,6 +52,13 @@ class Hit:
     located: bool = False
     copy: str | None = None
     match: float | None = None
+
+
+def hit_of(fields: dict[str, Any]) -> Hit:
+    """`Hit(**fields)` in a third of the time, which a frozen class spends setting one field after another."""
+    hit = object.__new__(Hit)
+    object.__setattr__(hit, "__dict__", fields)
+    return hit
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,7 @@ from cloudindex.regions.windows import WHOLE_PICTURE, box_in_pixels
 from cloudindex.search.candidates import Candidates, Tier
 from cloudindex.search.columns import group_numbers
 from cloudindex.search.copies import is_repeat
-from cloudindex.search.hits import Hit
+from cloudindex.search.hits import Hit, hit_of
 from cloudindex.search.query import Scope
 from cloudindex.store.records import Entry, PixelBox
 from cloudindex.vectors.inverted_file import SAME_LISTS_UP_TO
@@ -88,11 +88,11 @@ class _Page:
         has_boxes = view.has_parts or self.pipeline.windowed
         is_choosy = view.has_parts or options.distinct or self._groups is not None
         fields = candidates.rows, candidates.tiers, candidates.scores, candidates.distances
-        for row, tier, score, distance in zip(*[each[places].tolist() for each in fields], strict=True):
+        rows, *columns = [each[places].tolist() for each in fields]
+        for entry, row, tier, score, distance in zip(view.entries(rows), rows, *columns, strict=True):
             if row in seen:
                 continue
             seen.add(row)
-            entry = view.entry(row)
             box = self._box(candidates, entry) if has_boxes else None
             if is_choosy and not self._admits(entry, box):
                 continue
@@ -100,17 +100,19 @@ class _Page:
             self._last_score = score = min(lowest + (highest - lowest) * score, self._last_score)
             self._taken += 1
             if self._taken > options.offset:
-                match = float(self._match(np.array(distance))) if candidates.by_words else None
-                located, copy, path = (
-                    row in candidates.boxes,
-                    candidates.copies.get(row),
-                    view.path_of(entry.file),
-                )
-                self.hits.append(
-                    Hit(
-                        entry.id, score, distance, entry.metadata, path, box, entry.page, located, copy, match
-                    )
-                )
+                hit = {
+                    "id": entry.id,
+                    "score": score,
+                    "distance": distance,
+                    "metadata": entry.metadata,
+                    "path": view.path_of(entry.file),
+                    "box": box,
+                    "page": entry.page,
+                    "located": row in candidates.boxes,
+                    "copy": candidates.copies.get(row),
+                    "match": float(self._match(np.array(distance))) if candidates.by_words else None,
+                }
+                self.hits.append(hit_of(hit))
 
     def _match(self, distances: Array) -> Array:
         """How well words describe the pictures at these distances from them, which are (1 - cosine) / 2."""

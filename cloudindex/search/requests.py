@@ -35,7 +35,7 @@ from cloudindex.store.view import View
 from cloudindex.threads import map_chunks, serial_blas
 
 MAX_MARKS = 1000  # of each kind
-BATCH = 64  # queries by id that share a scan
+BATCH = 32  # queries by id that share a scan. More gain little, and spread less evenly over the cores.
 RANKED_AT_ONCE = 1 << 17  # entries, over all the queries, whose profiles `rankings` holds
 
 # How each option is checked. The others are truth values.

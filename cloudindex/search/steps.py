@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cloudindex.arrays import Array, Rows
 from cloudindex.profiles import reranking
 from cloudindex.search.candidates import Candidates, Tier
 from cloudindex.search.copies import copy_depth, pin_copies
@@ -12,18 +13,21 @@ from cloudindex.search.direct import rank_directly
 from cloudindex.search.parts import as_part
 from cloudindex.search.query import Query, Scope, stored_row
 from cloudindex.search.tiles import at_best_scale, pin_places
-from cloudindex.vectors.nearest import Shortlist
+from cloudindex.vectors.extras import Extras
+from cloudindex.vectors.nearest import Shortlist, Vectors
 
 
 def ranked(scope: Scope, queries: Sequence[Query], count: int) -> list[Candidates]:
     """At least the best `count` candidates for each query, if as many entries match."""
     options = scope.options
     queries = [at_best_scale(scope, query) for query in queries]
-    found = shortlist(scope, queries, count)
+    space = None if options.method == "ranking" else scope.space()
+    found = shortlist(scope, queries, count, space)
+    extras = Extras(scope.view, space.inverted if space else None)
     if options.rerank:
-        rerank(scope, queries, found)
+        rerank(scope, queries, found, extras)
     if options.finds_copies:
-        pin_copies(scope, queries, found)
+        pin_copies(scope, queries, found, extras)
     for query, candidates in zip(queries, found, strict=True):
         pin_itself(scope, query, candidates)
         pin_places(scope, query, candidates)
@@ -32,26 +36,27 @@ def ranked(scope: Scope, queries: Sequence[Query], count: int) -> list[Candidate
     return found
 
 
-def shortlist(scope: Scope, queries: Sequence[Query], count: int) -> list[Candidates]:
-    """The entries nearest to each query. A stored query is among them, first, if the filter allows it."""
+def shortlist(scope: Scope, queries: Sequence[Query], count: int, space: Vectors | None) -> list[Candidates]:
+    """The entries nearest to each query: in a space, or else by their models.
+
+    A stored query is among them, first, if the filter allows it.
+    """
     options = scope.options
     if options.rerank:
         count = max(count, reranking.POOL)
     if options.finds_copies:
         count = max(count, *(copy_depth(scope, query) for query in queries))
-    if options.method == "ranking":
+    if space is None:
         shortlists = rank_directly(scope, queries, count)
     else:
-        shortlists = scope.space().nearest(
-            np.array([query.vector for query in queries]), count, options.exact
-        )
+        shortlists = space.nearest(np.array([query.vector for query in queries]), count, options.exact)
     return [
         Candidates.of(_with_itself(scope, query, each), query.vector)
         for query, each in zip(queries, shortlists, strict=True)
     ]
 
 
-def rerank(scope: Scope, queries: Sequence[Query], found: Sequence[Candidates]) -> None:
+def rerank(scope: Scope, queries: Sequence[Query], found: Sequence[Candidates], extras: Extras) -> None:
     """Score each shortlist by its graph of neighbours, and then order its first hits by their details."""
     by_length = defaultdict(list)
     for query, candidates in zip(queries, found, strict=True):
@@ -64,17 +69,25 @@ def rerank(scope: Scope, queries: Sequence[Query], found: Sequence[Candidates]) 
             np.array([candidates.distances for _, candidates in alike]),
         )
         if scope.fit.has_details:
-            first = np.argsort(-scores, axis=1, kind="stable")[:, : reranking.REORDERED]
-            rows = np.take_along_axis(np.array([candidates.rows for _, candidates in alike]), first, 1)
-            details = scope.view.details(rows.ravel().tolist()).reshape(*rows.shape, -1)
-            own = [
-                scope.view.details([stored_row(query)])[0] if query.details is None else query.details
-                for query, _ in alike
-            ]
-            reordered = reranking.reorder(np.array(own), details, np.take_along_axis(scores, first, 1))
-            np.put_along_axis(scores, first, reordered, 1)
+            first = np.arange(len(alike))[:, None], (-scores).argsort(kind="stable")[:, : reranking.REORDERED]
+            rows = np.array([candidates.rows for _, candidates in alike])[first]
+            details = _details([query for query, _ in alike], rows, extras)
+            scores[first] = reranking.reorder(details[:, 0], details[:, 1:], scores[first])
         for (_, candidates), own_scores in zip(alike, scores, strict=True):
             candidates.scores = own_scores
+
+
+def _details(queries: Sequence[Query], hits: Rows, extras: Extras) -> Array:
+    """Each query's details, followed by those of its hits' rows: (queries, 1 + hits, width)."""
+    rows = [
+        [stored_row(query) if query.details is None else own_hits[0], *own_hits]
+        for query, own_hits in zip(queries, hits.tolist(), strict=True)
+    ]
+    details = extras.details(np.array(rows)).astype(np.float32)
+    for place, query in enumerate(queries):
+        if query.details is not None:  # An outside picture brings its own.
+            details[place, 0] = query.details
+    return details
 
 
 def pin_itself(scope: Scope, query: Query, candidates: Candidates) -> None:

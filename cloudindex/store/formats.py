@@ -5,7 +5,7 @@ copies it through that view into a new data folder, which one rename makes curre
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -125,8 +125,8 @@ class _View1(View):
         rows = (self.listed(keys.IDS, normalize(form, id)) for form in ("NFC", "NFD"))
         return next((row for row in rows if row is not None), None)
 
-    def file(self, first_row: int) -> File:
-        id, metadata, size, digest, synced, path = unpack(self.require(keys.FILES + keys.number(first_row)))
+    def _file_from(self, first_row: int, payload: bytes | memoryview) -> File:
+        id, metadata, size, digest, synced, path = unpack(payload)
         found = _found_by_sync(metadata, size) if synced else {}
         fields = {name: value for name, value in metadata.items() if name not in found}
         return File(id, digest, size, found, fields, "" if synced else None, path, row=first_row)
@@ -157,8 +157,8 @@ class _View1(View):
     def models(self, row: int) -> Mapping[str, Array]:
         return self._by_channel(unpack(self.require(keys.description(row, "")))[0])
 
-    def signature(self, row: int) -> bytes | None:
-        return unpack(self.require(keys.description(row, "")))[1]
+    def signatures(self, rows: Sequence[int]) -> list[bytes | None]:
+        return [unpack(self.require(keys.description(row, "")))[1] for row in rows]
 
     def field(self, path: str) -> tuple[Rows, list[Any]]:
         if "." in path:  # Nested values had no columns.

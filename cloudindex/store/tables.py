@@ -1,6 +1,6 @@
 """The bytes of one transaction. Every value is checked against its checksum as it is read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +20,27 @@ class Tables:
         """The value of a key that a sound index has."""
         value = self.transaction.get(key)
         if value is None:
-            raise damaged(self.path, f"record {key.hex()} is missing")
+            raise self._missing(key)
         return self._checked(key, value)
+
+    def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        """The values of many small records, with None for those that are missing.
+
+        Unlike a `get` for each, this does not hand the GIL to other threads between one and the next.
+        """
+        found = {}
+        for key, value in self.transaction.cursor().getmulti(keys):
+            found[key] = payload = value[:-CHECKSUM_BYTES]
+            if checksum(key, payload) != value[-CHECKSUM_BYTES:]:
+                raise self._altered(key)
+        return list(map(found.get, keys))
+
+    def require_many(self, keys: Sequence[bytes]) -> list[bytes]:
+        """The values of many small records that a sound index has."""
+        payloads: list[Any] = self.get_many(keys)
+        if None in payloads:
+            raise self._missing(keys[payloads.index(None)])
+        return payloads
 
     def scan(self, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, memoryview]]:
         """The rest of each key that has this prefix, with its value, in order from `prefix + start`."""
@@ -36,5 +55,11 @@ class Tables:
     def _checked(self, key: bytes, value: bytes) -> memoryview:
         payload = memoryview(value)[:-CHECKSUM_BYTES]
         if checksum(key, payload) != value[-CHECKSUM_BYTES:]:
-            raise damaged(self.path, f"record {key[:24].hex()} fails its checksum")
+            raise self._altered(key)
         return payload
+
+    def _missing(self, key: bytes) -> Exception:
+        return damaged(self.path, f"record {key.hex()} is missing")
+
+    def _altered(self, key: bytes) -> Exception:
+        return damaged(self.path, f"record {key[:24].hex()} fails its checksum")

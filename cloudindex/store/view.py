@@ -1,6 +1,6 @@
 """Reading one commit, as records. Each is a copy that outlives the transaction."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -102,7 +102,10 @@ class View(Tables):
     # Files and entries
 
     def file(self, first_row: int) -> File:
-        return File(*unpack(self.require(keys.FILES + keys.number(first_row))))
+        return self._file_from(first_row, self.require(keys.FILES + keys.number(first_row)))
+
+    def _file_from(self, first_row: int, payload: bytes | memoryview) -> File:
+        return File(*unpack(payload))
 
     def files(self, start: int = 0) -> Iterator[File]:
         """Every file from this row on, in the order of adding."""
@@ -115,6 +118,13 @@ class View(Tables):
     def entry(self, row: int) -> Entry:
         part = self.part(row)
         return Entry(row, self.file(part.file_row if part else row), part)
+
+    def entries(self, rows: Sequence[int]) -> list[Entry]:
+        """The entry of each row. It is quicker than asking for one at a time."""
+        if self.has_parts:
+            return [self.entry(row) for row in rows]
+        payloads = self.require_many([keys.FILES + keys.number(row) for row in rows])
+        return list(map(Entry, rows, map(self._file_from, rows, payloads)))
 
     def entries_of(self, file: File) -> list[Entry]:
         return [Entry(row, file, self.part(row)) for row in file.rows]
@@ -142,8 +152,11 @@ class View(Tables):
         return {name: unpack(self.require(keys.description(row, name))) for name in self.state.features}
 
     def signature(self, row: int) -> bytes | None:
-        payload = self.get(keys.description(row, keys.SIGNATURE))
-        return None if payload is None else bytes(payload)
+        return self.signatures([row])[0]
+
+    def signatures(self, rows: Sequence[int]) -> list[bytes | None]:
+        """Each entry's thumbnail, or None for one that has no pixels."""
+        return self.get_many([keys.description(row, keys.SIGNATURE) for row in rows])
 
     def windows(self, row: int) -> Windows | None:
         payload = self.get(keys.WINDOWS + keys.number(row))
@@ -202,10 +215,13 @@ class View(Tables):
             self.require(keys.generation(self.state.generation, keys.REFERENCES) + keys.number(row))
         )
 
-    def details(self, rows: list[int]) -> Array:
+    def has_details(self, generation: int) -> bool:
+        return any(self.scan(keys.generation(generation, keys.DETAILS)))
+
+    def details(self, rows: list[int], generation: int | None = None) -> Array:
         """What tells each of these entries from its look-alikes, shaped (rows, width)."""
-        table = keys.generation(self.state.generation, keys.DETAILS)
-        joined = b"".join([self.require(table + keys.number(row)) for row in rows])
+        table = keys.generation(generation or self.state.generation, keys.DETAILS)
+        joined = b"".join(self.require_many([table + keys.number(row) for row in rows]))
         return np.frombuffer(joined, np.int8).reshape(len(rows), -1)
 
     def removed(self) -> Rows:

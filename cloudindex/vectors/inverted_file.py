@@ -1,13 +1,14 @@
 """A memory-mapped inverted file over a space's vectors at one moment. It can be lost, and made again.
 
 Its folder holds `numbers` and `profiles`, raw and in order, and `lists.faiss`, whose 8-bit codes
-point into them.
+point into them. That of the image space may also hold `extras`, which `extras.py` explains.
 """
 
 import logging
 import math
 import os
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,8 @@ TRIALS = 1000  # queries by which that is measured
 BLENDED, TEXT_SPREAD = 4, 0.04  # pictures in a stand-in for a text, and the spread of a text's cosines
 SPARE = 10  # candidates fetched beyond those wanted, since the codes are coarse
 SAME_LISTS_UP_TO = 256  # A search for up to this many probes the same lists, so fewer are a prefix of more.
-FILES = ("numbers", "profiles", "lists.faiss")
+EXTRAS = "extras"
+FILES = ("numbers", "profiles", "lists.faiss", EXTRAS)  # A folder has all of them, or all but the last.
 _ADDED_AT_ONCE = 1 << 15
 
 log = logging.getLogger(__name__)
@@ -44,7 +46,7 @@ def build(folder: Path, far_queries: bool) -> dict[str, Any]:
     """Add the lists to a folder of profiles. Returns what the store must remember about it."""
     import faiss
 
-    vectors = _map_profiles(folder)[1]
+    vectors = map_profiles(folder)[1]
     count, width = vectors.shape
     codes = faiss.ScalarQuantizer.QT_8bit
     index = faiss.IndexIVFScalarQuantizer(faiss.IndexFlatL2(width), width, list_count(count), codes)
@@ -60,7 +62,8 @@ def build(folder: Path, far_queries: bool) -> dict[str, Any]:
             faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))  # type: ignore[attr-defined]
         except RuntimeError:
             raise StorageError(f"can't write to {folder}; is the disk full? All commits are kept") from None
-    return {"probes": probes, "stamps": _stamps(folder), "digest": _digest(folder)}
+    files = len(FILES) if (folder / EXTRAS).exists() else len(FILES) - 1
+    return {"probes": probes, "stamps": _stamps(folder, files), "digest": _digest(folder, files)}
 
 
 def list_count(vectors: int) -> int:
@@ -101,7 +104,7 @@ def _like_texts(sample: Array) -> Array:
 def is_untouched(folder: Path | str, saved: dict[str, Any]) -> bool:
     """Whether the files have the sizes and dates with which they were written."""
     try:
-        return bool(_stamps(folder) == saved["stamps"])
+        return bool(_stamps(folder, len(saved["stamps"])) == saved["stamps"])
     except OSError:
         return False
 
@@ -109,7 +112,7 @@ def is_untouched(folder: Path | str, saved: dict[str, Any]) -> bool:
 def is_whole(folder: Path, saved: dict[str, Any]) -> bool:
     """Whether the files hold what was written, which takes reading them through."""
     try:
-        return bool(_digest(folder) == saved["digest"])
+        return bool(_digest(folder, len(saved["stamps"])) == saved["digest"])
     except OSError:
         return False
 
@@ -119,23 +122,23 @@ def is_present(folder: Path, saved: dict[str, Any]) -> bool:
     return is_untouched(folder, saved) or is_whole(folder, saved)
 
 
-def _stamps(folder: Path | str) -> list[list[int]]:
-    return [
-        [status.st_size, status.st_mtime_ns] for status in (os.stat(f"{folder}/{name}") for name in FILES)
-    ]
+def _stamps(folder: Path | str, files: int) -> list[list[int]]:
+    statuses = [os.stat(f"{folder}/{name}") for name in FILES[:files]]
+    return [[status.st_size, status.st_mtime_ns] for status in statuses]
 
 
-def _digest(folder: Path) -> bytes:
+def _digest(folder: Path, files: int) -> bytes:
     import hashlib
 
     digest: Any = xxhash.xxh3_128()
-    for name in FILES:
+    for name in FILES[:files]:
         with open(folder / name, "rb") as file:
             hashlib.file_digest(file, lambda: digest)
     return bytes(digest.digest())
 
 
-def _map_profiles(folder: Path) -> tuple[Rows, Array]:
+def map_profiles(folder: Path) -> tuple[Rows, Array]:
+    """A folder's vectors and their numbers, mapped into memory."""
     numbers = np.asarray(np.memmap(folder / "numbers", "<i8", "r"))
     return numbers, np.asarray(np.memmap(folder / "profiles", "<f4", "r")).reshape(len(numbers), -1)
 
@@ -146,10 +149,15 @@ class InvertedFile:
     def __init__(self, folder: Path, saved: dict[str, Any]) -> None:
         import faiss
 
-        self.folder, self.as_loaded = str(folder), {"stamps": _stamps(folder)}
+        files = len(saved["stamps"])
+        self.folder, self.as_loaded = str(folder), {"stamps": _stamps(folder, files)}
         self.next_row, self.probes = saved["next_row"], saved["probes"]
-        self.numbers, self.vectors = _map_profiles(folder)
+        self.numbers, self.vectors = map_profiles(folder)
+        self.extras: Array | None = None
+        if EXTRAS in FILES[:files]:
+            self.extras = np.asarray(np.memmap(folder / EXTRAS, np.int8, "r")).reshape(len(self.numbers), -1)
         self.index: Any = faiss.read_index(str(folder / "lists.faiss"), faiss.IO_FLAG_MMAP_IFC)
+        self.list_count: int = self.index.nlist  # type: ignore[attr-defined]
 
     @classmethod
     def load(cls, folder: Path, saved: dict[str, Any]) -> "InvertedFile | None":
@@ -167,26 +175,34 @@ class InvertedFile:
         """Whether its files are as they were loaded. Reading a cut file's mapping would be a signal."""
         return is_untouched(self.folder, self.as_loaded)
 
-    def candidates(self, queries: Array, count: int, bitmap: Array | None, share: float) -> list[Array]:
+    def candidates(self, queries: Array, count: int, bitmap: Array | None, share: float) -> Array:
         """For each query, the places of about its `count` nearest among those that `bitmap` allows.
 
-        Those are a `share` of all, and more than `count`. The fewer they are, the more lists are probed.
+        Those are a `share` of all, and many more than `count`. The fewer they are, the more lists are probed.
         """
+        filling = 3 * max(count, SAME_LISTS_UP_TO) * self.list_count / len(self.numbers)
+        return self._search(queries, count + SPARE, bitmap, math.ceil(max(self.probes, filling) / share))
+
+    def _search(self, queries: Array, count: int, bitmap: Array | None, probes: int) -> Array:
+        """The places of `count` vectors for each query. One whose lists hold fewer probes more of them."""
         import faiss
 
-        parameters = faiss.SearchParametersIVF()
-        if bitmap is not None:
-            parameters.sel = selector = faiss.IDSelectorBitmap(len(bitmap), faiss.swig_ptr(bitmap))  # noqa: F841
-        filling = 3 * max(count, SAME_LISTS_UP_TO) * self.index.nlist / len(self.numbers)
+        probes = min(probes, self.list_count)
+        if bitmap is None:
+            parameters = _probing(probes)
+        else:
+            selector = faiss.IDSelectorBitmap(len(bitmap), faiss.swig_ptr(bitmap))
+            parameters = faiss.SearchParametersIVF(nprobe=probes, sel=selector)  # type: ignore[call-arg]
+        places = serial_faiss(self.index.search, queries, count, params=parameters)[1]
+        short = [at for at, last in enumerate(places[:, -1].tolist()) if last < 0]
+        if short and probes < self.list_count:
+            places[short] = self._search(queries[short], count, bitmap, 4 * probes)
+        return places
 
-        def search(queries: Array, probes: int) -> list[Array]:
-            parameters.nprobe = min(probes, self.index.nlist)
-            found = serial_faiss(self.index.search, queries, count + SPARE, params=parameters)[1]
-            return [
-                places[places >= 0]
-                if places[-1] >= 0 or probes >= self.index.nlist
-                else search(query[None], 4 * probes)[0]
-                for query, places in zip(queries, found, strict=True)
-            ]
 
-        return search(queries, math.ceil(max(self.probes, filling) / share))
+@lru_cache
+def _probing(lists: int) -> Any:
+    """faiss's parameters for an unfiltered search. Making them takes a tenth as long as searching."""
+    import faiss
+
+    return faiss.SearchParametersIVF(nprobe=lists)  # type: ignore[call-arg]

@@ -1,5 +1,6 @@
 """The nearest vectors of a space, among those of one commit that a filter allows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -7,7 +8,6 @@ import numpy as np
 
 from cloudindex.arrays import Array, Rows
 from cloudindex.cache import Cache
-from cloudindex.models.model import Batch
 from cloudindex.profiles.combining import unit
 from cloudindex.store.folder import DERIVED, damaged
 from cloudindex.store.records import Space
@@ -16,7 +16,8 @@ from cloudindex.threads import serial_faiss
 from cloudindex.vectors import inverted_file
 from cloudindex.vectors.inverted_file import SAME_LISTS_UP_TO, InvertedFile
 
-_SCANNED_AT_ONCE = 1 << 16
+_SCANNED_AT_ONCE = 1 << 16  # vectors
+_MEASURED_AT_ONCE = 1 << 17  # values, over some queries' vectors, so that they stay in the processor's cache
 
 
 class Shortlist(NamedTuple):
@@ -28,6 +29,14 @@ class Shortlist(NamedTuple):
 
     def take(self, places: Array | slice) -> "Shortlist":
         return Shortlist(self.numbers[places], self.distances[places], self.vectors[places])
+
+
+class _Found(NamedTuple):
+    """Numbered vectors, with the places among them that each of some queries has found."""
+
+    numbers: Rows
+    vectors: Array
+    places: Array
 
 
 def distances_between(query: Array, vectors: Array, cosine: bool) -> Array:
@@ -91,33 +100,35 @@ class Vectors:
     def nearest(self, queries: Array, count: int, exact: bool = False) -> list[Shortlist]:
         """The `count` nearest to each query. Their distances are computed again from the full vectors,
         so that they depend neither on the batch nor on the way of searching."""
-        sources: list[tuple[Rows, Array, Batch]] = []
+        found = []
         if len(self.numbers):
-            sources.append((self.numbers, self.vectors, _scan(queries, self.vectors, count)))
+            found.append(_Found(self.numbers, self.vectors, _scan(queries, self.vectors, count)))
         if inverted := self.inverted:
             if exact or max(count, SAME_LISTS_UP_TO) > len(inverted.numbers) * self.share / 8:
-                places: Batch = self._scan_inverted(inverted, queries, count)
+                places = self._scan_inverted(inverted, queries, count)
             else:
                 places = inverted.candidates(queries, count, self.allowed, self.share)
-            sources.append((inverted.numbers, inverted.vectors, places))
+            found.append(_Found(inverted.numbers, inverted.vectors, places))
+        if not found:
+            nothing = np.empty((0, queries.shape[1]), np.float32)
+            return [Shortlist(self.numbers, nothing[:, 0], nothing) for _ in queries]
+        step = _MEASURED_AT_ONCE // ((count + inverted_file.SPARE) * queries.shape[1]) + 1
         return [
-            self._measured(
-                query, [(numbers, vectors, places[at]) for numbers, vectors, places in sources], count
-            )
-            for at, query in enumerate(queries)
+            shortlist
+            for start in range(0, len(queries), step)
+            for shortlist in self._measured(queries, found, slice(start, start + step), count)
         ]
 
-    def _measured(self, query: Array, found: list[tuple[Rows, Array, Array]], count: int) -> Shortlist:
-        """The `count` nearest to a query, of those at some places among each source's vectors."""
-        parts = [(numbers.take(places), vectors.take(places, 0)) for numbers, vectors, places in found]
-        if len(parts) == 1:
-            [(numbers, vectors)] = parts
-        else:
-            nothing = self.numbers[:0], np.empty((0, len(query)), np.float32)
-            numbers, vectors = map(np.concatenate, zip(nothing, *parts, strict=True))
-        distances = distances_between(query, vectors, self.cosine)
-        order = np.lexsort((numbers, distances))[:count]
-        return Shortlist(numbers.take(order), distances.take(order), vectors.take(order, 0))
+    def _measured(self, queries: Array, found: list[_Found], some: slice, count: int) -> Iterator[Shortlist]:
+        """The `count` nearest to some of the queries, of all that were found for them."""
+        numbers = _side_by_side([each.numbers.take(each.places[some]) for each in found])
+        vectors = _side_by_side([each.vectors.take(each.places[some], 0) for each in found])
+        distances = distances_between(queries[some, None], vectors, self.cosine)
+        order = np.lexsort((numbers, distances))[:, :count]
+        if len(order) > 1:
+            order += np.arange(0, numbers.size, numbers.shape[1])[:, None]  # places in the flattened arrays
+        vectors = vectors.reshape(numbers.size, -1)
+        return map(Shortlist, numbers.take(order), distances.take(order), vectors.take(order, 0))
 
     def _scan_inverted(self, inverted: InvertedFile, queries: Array, count: int) -> Array:
         if self.allowed is None:
@@ -143,6 +154,10 @@ def _inverted_file(view: View, cache: Cache, space: Space) -> InvertedFile | Non
         inverted = InvertedFile.load(view.path / DERIVED / saved["name"], saved)
         cache.lasting[space] = saved["name"], inverted
     return inverted
+
+
+def _side_by_side(parts: list[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
 
 def _scan(queries: Array, vectors: Array, count: int) -> Array:

@@ -9,11 +9,12 @@ from typing import Any
 
 from cloudindex.store import folder
 from cloudindex.store.edit import Edit
-from cloudindex.store.records import SPACES, Space
+from cloudindex.store.records import IMAGE_SPACE, SPACES, Space
 from cloudindex.store.staging import new_derived
 from cloudindex.store.store import Store
 from cloudindex.store.view import View
 from cloudindex.vectors import inverted_file
+from cloudindex.vectors.extras import write_extras
 
 # The share of entries that may have come or gone since the files were made: after a write, and partway
 # through one. Queries scan the newcomers exactly, so this bounds what they cost.
@@ -27,6 +28,8 @@ def make_inverted_files(store: Store, cosine: bool, generation: int) -> dict[str
 
     def export(space: Space, target: Path, view: View) -> int:
         inverted_file.write_vectors(target, view.blocks(space, generation=generation), cosine or space.cosine)
+        if space == IMAGE_SPACE:
+            write_extras(target, view, generation)
         return view.state.next_row
 
     saved = {}
