@@ -65,7 +65,9 @@ class Index:
                 print(hit.id, hit.score)
     """
 
-    def __init__(self, store: Store, pipeline: Pipeline) -> None:
+    def __init__(self, store: Store, pipeline: Pipeline | None = None) -> None:
+        if pipeline is None:
+            raise TypeError("get an index from Index.open(path) or Index.create(path)")
         self._store, self._pipeline, self._cache = store, pipeline, Cache(pipeline)
         self._requests = Requests(store, self._cache)
 

@@ -350,3 +350,8 @@ def test_outgrowing_a_frozen_fit_is_said_at_every_turn(index, folder):
         assert "--redraw" in command(*line).stderr
     index.refit()
     assert index.sync().warnings == [] and index.info().warning is None
+
+
+def test_the_constructor_points_to_open_and_create(tmp_path):
+    with pytest.raises(TypeError, match=r"Index\.open"):
+        Index(tmp_path)

@@ -6,6 +6,7 @@ import pytest
 from cloudindex import ArgumentError, Index
 from cloudindex.ingest import own_vectors
 from cloudindex.profiles.combining import unit
+from tests.conftest import python
 from tests.pictures import ids, noise
 
 RANDOM = np.random.default_rng(0)
@@ -33,6 +34,25 @@ def test_it_gives_the_true_nearest_by_cosine_and_never_refits(held):
         )
         np.testing.assert_allclose([hit.distance for hit in page], (1 - np.sort(own)[:-11:-1]) / 2, atol=1e-6)
     assert held.generation == 1 and held.verify() == []
+
+
+def test_a_query_may_be_a_matrix_of_one_row(held):
+    assert held.search(vector=MATRIX[3:4]) == held.search(MATRIX[3:4]) == held.search(vector=MATRIX[3])
+    with pytest.raises(ArgumentError, match="has 2 rows: see search_many"):
+        held.search(vector=MATRIX[:2])
+
+
+def test_the_first_queries_of_a_process_get_the_same_hits_without_faiss(held):
+    code = """
+import sys
+from cloudindex import Index
+index = Index.open(sys.argv[1])
+for _ in range(9):
+    print([(hit.id, hit.distance) for hit in index.search(id="7")], "faiss" in sys.modules, sep="|")
+"""
+    pages, loaded = zip(*(line.split("|") for line in python(code, held.path).splitlines()), strict=True)
+    assert set(pages) == {str([(hit.id, hit.distance) for hit in held.search(id="7")])}
+    assert (loaded[0], loaded[-1]) == ("False", "True")
 
 
 def test_a_large_one_keeps_its_recall(approximate, held):

@@ -67,6 +67,8 @@ def test_a_least_match_can_leave_nothing(toy):
     index, vectors = toy
     assert len(index.search(text="blue", min_match=0.5, k=99)) == np.count_nonzero(vectors[:, 2] >= 0.5)
     assert index.search(text="blue", min_match=0.999) == []
+    with pytest.raises(ArgumentError, match="from 0 to 1"):
+        index.search(text="blue", min_match=50)
     with pytest.raises(ArgumentError, match="by words"):
         index.search(id="0", min_match=0.5)
 

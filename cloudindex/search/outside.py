@@ -54,7 +54,7 @@ class Outside:
 def describe_outside(pipeline: Pipeline, image: ImageInput, box: Any = None) -> Outside:
     """An image that the caller gave, or a box of it."""
     if pipeline.preset.takes_vectors and not isinstance(image, str | bytes | os.PathLike | Cloud):
-        image = Cloud(unit_vectors(pipeline, [image], "a vector"))
+        image = vector_cloud(pipeline, image, "a vector")
     if isinstance(image, Cloud):
         if box is not None:
             raise ArgumentError("box= needs an image, not a Cloud")
@@ -78,6 +78,15 @@ def describe_outside(pipeline: Pipeline, image: ImageInput, box: Any = None) -> 
     except ImageError as error:
         name = f"{os.fspath(image):.300}: " if isinstance(image, str | os.PathLike) else ""
         raise ImageError(f"{name}{error}", error.transient) from None
+
+
+def vector_cloud(pipeline: Pipeline, vector: Any, name: str) -> Cloud:
+    """One embedding as a cloud. It may be a matrix of one row, as encoders return it."""
+    is_matrix = len(getattr(vector, "shape", ())) == 2
+    rows = unit_vectors(pipeline, vector if is_matrix else [vector], name)
+    if len(rows) != 1:
+        raise ArgumentError(f"{name} must be one vector, and has {len(rows)} rows: see search_many(vectors=)")
+    return Cloud(rows)
 
 
 def describe_stored(pipeline: Pipeline, stored: StoredPicture, box: Any = None) -> Outside:

@@ -149,6 +149,7 @@ def _stored(scope: Scope, id: str) -> Query:
 
 
 def _outside(scope: Scope, outside: Outside) -> Query:
+    """Each picture is encoded alone, so that its distances are rounded alike in any batch."""
     check_features(features_of(outside.clouds), scope.view.state.features)
     patch = [outside.patch.models] if outside.patch and (outside.tiles or outside.is_small) else []
     profiles, details = scope.fit.encode([*(outside.tiles or [outside.description.models]), *patch])

@@ -24,7 +24,7 @@ from cloudindex.search.conditions import check_field
 from cloudindex.search.filters import Filter
 from cloudindex.search.hits import Hit
 from cloudindex.search.marks import Marks, ranked_with_marks
-from cloudindex.search.outside import Outside, describe_outside, describe_stored
+from cloudindex.search.outside import Outside, describe_outside, describe_stored, vector_cloud
 from cloudindex.search.page import pages
 from cloudindex.search.query import Example, Options, Query, Scope
 from cloudindex.search.steps import ranked
@@ -38,11 +38,18 @@ MAX_MARKS = 1000  # of each kind
 BATCH = 32  # queries by id that share a scan. More gain little, and spread less evenly over the cores.
 RANKED_AT_ONCE = 1 << 17  # entries, over all the queries, whose profiles `rankings` holds
 
+
+def _check_match(name: str, value: Any) -> float:
+    if (match := check_number(name, value)) > 1:
+        raise ArgumentError(f"{name} must be from 0 to 1, as `Hit.match` is; got {match}")
+    return match
+
+
 # How each option is checked. The others are truth values.
 _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "method": partial(check_choice, choices=get_args(Method)),
     "max_distance": check_number,
-    "min_match": check_number,
+    "min_match": _check_match,
     "offset": partial(check_integer, least=0),
     "exclude": lambda name, ids: frozenset(map(check_id, check_list(name, ids))),
     "group_by": lambda _, field: check_field(field),
@@ -77,7 +84,7 @@ class Requests:
         if (image is not None) + (id is not None) + (vector is not None) > 1:
             raise ArgumentError("give an image, an id or a vector as the query, but not both")
         if vector is not None:
-            image = Cloud(unit_vectors(self.pipeline, [vector], "vector"))
+            image = vector_cloud(self.pipeline, vector, "vector")
         if image is not None:
             with serial_blas():
                 return describe_outside(self.pipeline, image, box)

@@ -1,5 +1,7 @@
 """The nearest vectors of a space, among those of one commit that a filter allows."""
 
+import itertools
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,6 +20,9 @@ from cloudindex.vectors.inverted_file import SAME_LISTS_UP_TO, InvertedFile
 
 _SCANNED_AT_ONCE = 1 << 16  # vectors
 _MEASURED_AT_ONCE = 1 << 17  # values, over some queries' vectors, so that they stay in the processor's cache
+# Importing faiss is a fifth of a whole `cloudindex query`, so a process's first few small scans do without.
+_SCANS_BY_NUMPY, _SCANNED_BY_NUMPY = 4, 1 << 22  # scans, and the values of each
+_scans = itertools.count()
 
 
 class Shortlist(NamedTuple):
@@ -161,6 +166,11 @@ def _side_by_side(parts: list[Array]) -> Array:
 
 
 def _scan(queries: Array, vectors: Array, count: int) -> Array:
+    """The places of each query's `count` nearest vectors, and a few more in case of rounding."""
+    count = min(count + inverted_file.SPARE, len(vectors))
+    is_small = len(queries) * vectors.size <= _SCANNED_BY_NUMPY
+    if "faiss" not in sys.modules and is_small and next(_scans) < _SCANS_BY_NUMPY:
+        return distances_between(queries[:, None], vectors, cosine=True).argsort(kind="stable")[:, :count]
     import faiss
 
-    return serial_faiss(faiss.knn, queries, vectors, min(count + inverted_file.SPARE, len(vectors)))[1]
+    return serial_faiss(faiss.knn, queries, vectors, count)[1]
