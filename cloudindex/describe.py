@@ -2,19 +2,20 @@
 
 import copy
 import os
-from collections.abc import Collection, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from PIL import Image
 
 from cloudindex.arrays import Array, Pixels
-from cloudindex.clouds.cloud import MAX_FEATURES, Cloud
-from cloudindex.copies.signature import signature
+from cloudindex.clouds.cloud import MAX_FEATURES, Batched, Cloud
+from cloudindex.copies.signature import signature, signatures_of
 from cloudindex.errors import ArgumentError
 from cloudindex.images.decode import ImageLike
 from cloudindex.images.files import as_image_errors, open_bytes
 from cloudindex.images.formats import check_size
+from cloudindex.profiles.channel import Models
 from cloudindex.recipe import Pipeline
 from cloudindex.regions.windows import preview_of, window_points
 from cloudindex.store.records import Description, Windows
@@ -24,7 +25,36 @@ ImageInput: TypeAlias = ImageLike | Cloud
 Clouds: TypeAlias = Mapping[str, Cloud]  # by channel
 
 
-def clouds_of(pipeline: Pipeline, content: Pixels | Cloud, known: Collection[str] = ()) -> Clouds:
+class Begun(NamedTuple):
+    """What was made of a picture together with others, and need not be made again."""
+
+    clouds: Clouds
+    models: Models
+    signature: bytes | None
+
+
+NOT_BEGUN = Begun({}, {}, None)
+
+
+def begin_together(pipeline: Pipeline, pictures: Sequence[Pixels]) -> list[Begun]:
+    """Take the steps that are quicker on many pictures at once. None of them can refuse a picture."""
+    if not pictures:
+        return []
+    clouds: list[dict[str, Cloud]] = [{} for _ in pictures]
+    models: list[dict[str, Array]] = [{} for _ in pictures]
+    for channel in pipeline.channels:
+        if isinstance(channel.extractor, Batched):
+            extracted = channel.extractor.many(pictures)
+            with GATE:
+                described = channel.model.describe_all([cloud.points for cloud in extracted])
+            for at, (cloud, model) in enumerate(zip(extracted, described, strict=True)):
+                clouds[at][channel.name], models[at][channel.name] = cloud, model
+    return list(map(Begun, clouds, models, signatures_of(pictures)))
+
+
+def clouds_of(
+    pipeline: Pipeline, content: Pixels | Cloud, known: Collection[str] = (), begun: Begun = NOT_BEGUN
+) -> Clouds:
     """An image's cloud in each channel, but for those whose models are `known` already."""
     if isinstance(content, Cloud):
         if len(pipeline.channels) > 1:
@@ -33,25 +63,28 @@ def clouds_of(pipeline: Pipeline, content: Pixels | Cloud, known: Collection[str
             )
         return {pipeline.channels[0].name: content}
     wanted = [each for each in pipeline.channels if each.name not in known or each is pipeline.windowed]
-    found = {channel.name: channel.extractor(content) for channel in wanted}
+    found = {each.name: begun.clouds.get(each.name) or each.extractor(content) for each in wanted}
     return {name: cloud if isinstance(cloud, Cloud) else Cloud(cloud) for name, cloud in found.items()}
 
 
 def describe(
-    pipeline: Pipeline, clouds: Clouds, pixels: Pixels | None, with_windows: bool = False
+    pipeline: Pipeline,
+    clouds: Clouds,
+    pixels: Pixels | None,
+    with_windows: bool = False,
+    begun: Begun = NOT_BEGUN,
 ) -> Description:
     """The models of some clouds, and what is kept of the pixels that they came from."""
-    windows = None
+    models, windows = {}, None
     with GATE:  # OpenBLAS hangs a fork that comes while its threads are at work.
-        models = {
-            channel.name: channel.model.describe(clouds[channel.name].points)
-            for channel in pipeline.channels
-            if channel.name in clouds
-        }
-        if with_windows and (channel := pipeline.windowed):
-            parts = channel.model.describe(window_points(clouds[channel.name]))
+        for channel in pipeline.channels:
+            if (name := channel.name) in clouds:
+                ready = begun.models.get(name)
+                models[name] = channel.model.describe(clouds[name].points) if ready is None else ready
+        if with_windows and (windowed := pipeline.windowed):
+            parts = windowed.model.describe(window_points(clouds[windowed.name]))
             windows = Windows(parts, b"" if pixels is None else preview_of(pixels))
-    return Description(models, None if pixels is None else signature(pixels), windows)
+    return Description(models, None if pixels is None else begun.signature or signature(pixels), windows)
 
 
 def features_of(clouds: Clouds) -> dict[str, int]:

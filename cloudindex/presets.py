@@ -6,7 +6,7 @@ from typing import Any, Literal, NoReturn, TypeAlias
 
 from cloudindex.arrays import Array, Pixels
 from cloudindex.clouds import colour_texture, gabor, siglip, texture, tokens
-from cloudindex.clouds.cloud import Extractor
+from cloudindex.clouds.cloud import Batched, Extractor
 from cloudindex.errors import ArgumentError
 from cloudindex.models.euclidean import Centroid
 from cloudindex.models.gaussian import LogEuclidean, Mahalanobis
@@ -103,7 +103,7 @@ _WIDE_COMBINER, _WIDE_PROTOTYPES = NeighbourWhitening(dimensions=96, span=320), 
 _TEXTURE = Channel(
     "texture",
     1,
-    texture.texture_cloud,
+    Batched(texture.texture_clouds),
     texture.AREA,
     LogEuclidean(),
     NeighbourWhitening(),

@@ -40,6 +40,8 @@ def test_texture_features_are_the_filters_they_claim_to_be():
     pixels = np.asarray(scene("astronaut", 128))
     level = pixels.astype(float) @ texture.OPPONENTS.T
     blur = np.outer(*[[1, 4, 6, 4, 1]] * 2)[..., None] / 256
+    ahead, centre, behind = np.eye(9)[[[5, 7, 8, 6], [4, 4, 4, 4], [3, 1, 0, 2]]]
+    derivatives = np.vstack([ahead - behind, ahead + behind - 2 * centre]).reshape(-1, 3, 3)
     edges, colours, signed = [], [], []
     for cell in (4, 2, 1):
 
@@ -49,7 +51,7 @@ def test_texture_features_are_the_filters_they_claim_to_be():
         def filtered(channel, kernel, level=level):
             return ndimage.correlate(level[..., channel], kernel, mode="mirror")
 
-        edges = [np.log(mean(abs(filtered(0, kernel))) + 0.7) for kernel in texture.DERIVATIVES] + edges
+        edges = [np.log(mean(abs(filtered(0, kernel))) + 0.7) for kernel in derivatives] + edges
         if cell < 4:
             colours = [
                 np.log(mean(abs(filtered(each, texture.BAND_PASS))) + 0.3) for each in (1, 2)
@@ -89,7 +91,7 @@ def test_colour_features_are_the_statistics_of_each_neighbourhood():
 @given(seeds, st.integers(1, 40), st.integers(1, 12), st.sampled_from([1e-8, 1, 1e8]))
 def test_moments_survive_packing_at_any_scale(seed, count, features, scale):
     points = (np.random.default_rng(seed).normal(3, size=(count, features)) * scale).astype(np.float32)
-    [mean], [factor] = moments.unpack_moments([moments.pack_moments(points)])
+    [mean], [factor] = moments.unpack_moments([moments.pack_moments(*moments.moments_of(points))])
     np.testing.assert_allclose(mean, points.mean(axis=0, dtype=float), rtol=1e-6)
     expected = np.cov(points.T.astype(float), bias=True).reshape(features, features)
     np.testing.assert_allclose(factor @ factor.T, expected, atol=1e-3 * scale**2)

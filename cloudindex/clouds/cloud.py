@@ -1,6 +1,7 @@
 """A cloud of local features, and the seam for whatever extracts one."""
 
 import logging
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, Protocol
@@ -55,6 +56,16 @@ class Extractor(Protocol):
     """Turns upright sRGB pixels, shaped (height, width, 3), into a cloud. Called from several threads."""
 
     def __call__(self, pixels: Pixels, /) -> Cloud | Array: ...
+
+
+@dataclass(frozen=True)
+class Batched:
+    """An extractor that is quicker on many pictures at once, and refuses none."""
+
+    many: Callable[[Sequence[Pixels]], list[Cloud]]
+
+    def __call__(self, pixels: Pixels, /) -> Cloud:
+        return self.many([pixels])[0]
 
 
 @lru_cache(maxsize=256)

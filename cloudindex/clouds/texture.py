@@ -1,10 +1,13 @@
 """Colour and multi-scale filter energies: the cloud of the `texture` preset."""
 
+from collections.abc import Iterator, Sequence
+
 import cv2
 import numpy as np
 
 from cloudindex.arrays import Array, Pixels
 from cloudindex.clouds.cloud import Cloud, grid_positions
+from cloudindex.clouds.pyramid import Level, side_by_side
 from cloudindex.images.resample import resample, shrunk_if_large, working_size
 
 AREA = 128 * 128
@@ -14,13 +17,14 @@ CELL = 4
 # whereas the rounding in a Lab conversion turns into features once a grey collection is whitened.
 OPPONENTS = np.array([[0.299, 0.587, 0.114], [0.75, -1, 0.25], [0.3, 0.6, -0.9]], np.float32) * (100 / 255)
 
-# 3x3 filters: first, then second differences in 4 directions, and what a small blur takes away.
-_AHEAD, _CENTRE, _BEHIND = np.eye(9, dtype=np.float32)[[[5, 7, 8, 6], [4, 4, 4, 4], [3, 1, 0, 2]]]
-DERIVATIVES = np.vstack([_AHEAD - _BEHIND, _AHEAD + _BEHIND - 2 * _CENTRE]).reshape(-1, 3, 3)
-BAND_PASS = np.array([[-1, -2, -1], [-2, 12, -2], [-1, -2, -1]], np.float32) / 16
+BAND_PASS = np.array([[-1, -2, -1], [-2, 12, -2], [-1, -2, -1]], np.float32) / 16  # what a blur takes away
 
 # Added before the logarithm: energies below these are the noise of 8-bit, compressed pictures.
 LIGHTNESS_NOISE, COLOUR_NOISE = 0.7, 0.3
+_FIRST_ENERGY = 5  # The features before it are signed.
+_NOISE = np.repeat(np.array([0, LIGHTNESS_NOISE, COLOUR_NOISE], np.float32), [_FIRST_ENERGY, 24, 4])
+
+TALLEST = 1.3  # of the pictures that are filtered together, over the shortest. The room below one is wasted.
 
 
 def texture_cloud(pixels: Pixels, scale: float = 1.0) -> Cloud:
@@ -31,50 +35,73 @@ def texture_cloud(pixels: Pixels, scale: float = 1.0) -> Cloud:
     magnitudes of the band-passed colours. JPEG leaves no colour detail on the finest.
     A `scale` below 1 sees the picture as a part, that wide and high, of a larger one.
     """
-    width, height = working_size(pixels.shape[1], pixels.shape[0], AREA * scale**2, CELL)
-    rows, columns = height // CELL, width // CELL
-    level: Array = cv2.transform(resample(shrunk_if_large(pixels, width, height), width, height), OPPONENTS)
-    # The levels share a canvas, each with a mirrored margin of one cell, so that each filter is one
-    # call. Every call gives up the GIL, and threads lose more in retaking it than the margins cost.
-    high, wide = rows + 2, columns + 2
-    corners = {4: (2 * high + 2 * (high % 2), 0), 2: (0, 0), 1: (0, 2 * wide)}  # by the pixels across a cell
-    canvas = np.zeros((corners[4][0] + 4 * high, 4 * wide, 3), np.float32)
-    for cell, (top, left) in corners.items():
-        level = level if cell == CELL else _next_level(level)
-        place = canvas[top : top + cell * high, left : left + cell * wide]
-        cv2.copyMakeBorder(level, cell, cell, cell, cell, cv2.BORDER_REFLECT_101, dst=place)
+    return texture_clouds([pixels], scale)[0]
 
-    def cell_means(planes: Array, cells: tuple[int, ...]) -> Array:
-        means = []
-        for cell in cells:
-            planes = planes if cell == 1 else _halve(planes)
-            top, left = corners[cell]
-            means.append(planes[:, top // cell + 1 :, left // cell + 1 :][:, :rows, :columns])
-        return np.array(means).reshape(len(cells), -1, rows * columns)
 
-    edges = cell_means(_derivative_magnitudes(cv2.extractChannel(canvas, 0)), (1, 2, 4))
-    bands = cv2.filter2D(canvas[: 2 * high, : 3 * wide + wide % 2], -1, BAND_PASS).transpose(2, 0, 1).copy()
+def texture_clouds(pictures: Sequence[Pixels], scale: float = 1.0) -> list[Cloud]:
+    """The `texture_cloud` of each picture, which does not depend on the others.
+
+    Those of about one height go through each filter together. Every call gives up the GIL, and on one
+    small picture threads lose more in retaking it than the call costs.
+    """
+    sizes = [working_size(each.shape[1], each.shape[0], AREA * scale**2, CELL) for each in pictures]
+    waiting = sorted(range(len(pictures)), key=lambda at: sizes[at][1])
+    clouds: dict[int, Cloud] = {}
+    while waiting:
+        alike = [at for at in waiting if sizes[at][1] <= TALLEST * sizes[waiting[0]][1]]
+        resized = (resample(shrunk_if_large(pictures[at], *sizes[at]), *sizes[at]) for at in alike)
+        level = side_by_side(resized, [sizes[at] for at in alike], CELL)
+        clouds.update(zip(alike, _clouds(level), strict=True))
+        waiting = waiting[len(alike) :]
+    return [clouds[at] for at in range(len(pictures))]
+
+
+def _clouds(rgb: Level) -> Iterator[Cloud]:
+    fine = rgb._replace(canvas=cv2.transform(rgb.canvas, OPPONENTS))
+    middle = fine.halved()
+    coarse = middle.halved()
+    bands = [_cell_means(_bands(level), level.cell) for level in (coarse, middle)]
+    edges = [_cell_means(_derivative_magnitudes(level), level.cell) for level in (coarse, middle, fine)]
+    colour = coarse.canvas[1:-1].transpose(2, 0, 1)
+    parts = [colour, *(each[:1] for each in bands), *edges, *(each[1:] for each in bands)]
+    planes = np.concatenate([each[..., : coarse.width] for each in parts])
+    planes += _NOISE[:, None, None]
+    for left, rows, columns in coarse.places:
+        cells = planes[:, :rows, left + 1 : left + 1 + columns]
+        features = cells.copy().reshape(len(planes), -1)
+        cv2.log(features[_FIRST_ENERGY:], features[_FIRST_ENERGY:])  # four times as fast as numpy's
+        yield Cloud(features.T, grid_positions(rows, columns))
+
+
+def _derivative_magnitudes(level: Level) -> Array:
+    """First, then second differences of lightness in 4 directions, without the top and bottom margins."""
+    height, width, _ = level.canvas.shape
+    light = np.zeros(height * width + 2, np.float32)  # The ends are neighbours for the corners.
+    cv2.extractChannel(level.canvas, 0, light[1:-1].reshape(height, width))
+    start, stop = 1 + level.cell * width, 1 + (height - level.cell) * width
+    first, second = responses = np.empty((2, 4, stop - start), np.float32)
+    for at, step in enumerate((1, width, width + 1, width - 1)):
+        ahead, behind = light[start + step : stop + step], light[start - step : stop - step]
+        np.subtract(ahead, behind, out=first[at])
+        np.add(ahead, behind, out=second[at])
+    second -= 2 * light[start:stop]
+    return np.abs(responses, out=responses).reshape(8, -1, width)
+
+
+def _bands(level: Level) -> Array:
+    """Band-passed lightness and the magnitudes of band-passed colours, without the top and bottom margins."""
+    bands = cv2.filter2D(level.canvas, -1, BAND_PASS)[level.cell : -level.cell].transpose(2, 0, 1).copy()
     np.abs(bands[1:], out=bands[1:])
-    bands = cell_means(bands, (1, 2))
-    energies = np.log(np.concatenate([*(edges + LIGHTNESS_NOISE), *(bands[:, 1:] + COLOUR_NOISE)]))
-    features = np.concatenate([level.reshape(-1, 3).T, bands[:, 0], energies])
-    return Cloud(features.T, grid_positions(rows, columns))
+    return bands
 
 
-def _next_level(level: Array) -> Array:
-    """As `cv2.pyrDown`, which would wake OpenCV's own threads to spin against ours."""
-    blurred = cv2.GaussianBlur(level, (5, 5), 0)
-    return cv2.resize(blurred, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_NEAREST)
-
-
-def _derivative_magnitudes(plane: Array) -> Array:
-    responses = np.empty((len(DERIVATIVES), *plane.shape), np.float32)
-    for kernel, response in zip(DERIVATIVES, responses, strict=True):
-        cv2.filter2D(plane, -1, kernel, dst=response)
-    return np.abs(responses, out=responses)
-
-
-def _halve(planes: Array) -> Array:
+def _cell_means(planes: Array, cell: int) -> Array:
+    """The means of squares of `cell` pixels. OpenCV would wake its own threads for so many."""
+    if cell == 1:
+        return planes
     count, height, width = planes.shape
-    halved = cv2.resize(planes.reshape(-1, width), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    return halved.reshape(count, height // 2, width // 2)
+    sums = np.einsum("ijk->ik", planes.reshape(-1, cell, width)).ravel()
+    while len(sums) * cell**2 > planes.size:
+        sums = sums[::2] + sums[1::2]
+    sums /= cell**2
+    return sums.reshape(count, height // cell, width // cell)

@@ -24,14 +24,25 @@ _LUMA_AND_CHROMA = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5,
 
 
 def signature(pixels: Array) -> bytes:
+    return signatures_of([pixels])[0]
+
+
+def signatures_of(pictures: Sequence[Array]) -> list[bytes]:
+    """The `signature` of each picture. Many at once share the small steps, which cost the most."""
+    stack = np.array([_thumbnail(pixels) for pixels in pictures])
+    grey = stack[..., 0].reshape(-1, GREY)
+    quarters = cv2.resize(stack.reshape(-1, SIDE, 3), (2, 2 * len(stack)), interpolation=cv2.INTER_AREA)
+    fields = np.empty(len(pictures), LAYOUT)
+    low = fields["low"] = grey.min(axis=1)
+    step = fields["step"] = np.maximum((grey.max(axis=1) - low) / 255, 1e-6)
+    fields["colour"] = quarters[..., 1:].reshape(len(stack), -1)
+    fields["grey"] = (grey - low[:, None]) / step[:, None] + 0.5
+    return [each.tobytes() for each in fields]
+
+
+def _thumbnail(pixels: Array) -> Array:
     values = shrunk_if_large(pixels, 8 * SIDE, 8 * SIDE)
-    thumbnail = cv2.resize(values, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
-    thumbnail = cv2.transform(thumbnail, _LUMA_AND_CHROMA)
-    grey = thumbnail[..., 0].ravel()
-    low = grey.min()
-    step = max((grey.max() - low) / 255, 1e-6)
-    colour = cv2.resize(thumbnail, (2, 2), interpolation=cv2.INTER_AREA)[..., 1:].ravel()
-    return np.array((low, step, colour, (grey - low) / step + 0.5), LAYOUT).tobytes()
+    return cv2.transform(cv2.resize(values, (SIDE, SIDE), interpolation=cv2.INTER_AREA), _LUMA_AND_CHROMA)
 
 
 def thumbnails(signatures: bytes) -> Array:

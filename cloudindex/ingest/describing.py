@@ -1,7 +1,7 @@
 """A batch of jobs to their results. This is the work that executors spread."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from itertools import chain, islice
 from typing import IO, Any
 
@@ -11,7 +11,7 @@ from PIL import Image
 from cloudindex.arrays import Pixels
 from cloudindex.clouds.cloud import Cloud
 from cloudindex.copies import evidence
-from cloudindex.describe import Clouds, clouds_of, describe, features_of
+from cloudindex.describe import NOT_BEGUN, Begun, begin_together, clouds_of, describe, features_of
 from cloudindex.errors import ArgumentError, ImageError
 from cloudindex.images.decode import decode
 from cloudindex.images.files import open_bytes
@@ -22,7 +22,7 @@ from cloudindex.recipe import Pipeline
 from cloudindex.sources.stamps import date_of, digest_of, digest_of_values, stamp_before_reading
 from cloudindex.store.records import Description, File, Part, Stamp
 
-STEP = 16  # pictures that go through each step together, which keeps that step's code in the cache
+STEP = 16  # pictures that go through each step together, and share its calls
 
 
 def describe_jobs(pipeline: Pipeline, jobs: Sequence[Job]) -> list[Result]:
@@ -30,9 +30,10 @@ def describe_jobs(pipeline: Pipeline, jobs: Sequence[Job]) -> list[Result]:
     tasks = [_Task(pipeline, job) for job in jobs]
     waiting = chain.from_iterable(task.contents() for task in tasks)
     while step := list(islice(waiting, STEP)):
-        clouds = [task.extract(content) for task, content in step]
-        for (task, content), found in zip(step, clouds, strict=True):
-            task.describe(found, content)
+        pictures = [content for _, content in step if not isinstance(content, Cloud)]
+        begun = iter(begin_together(pipeline, pictures))
+        for task, content in step:
+            task.describe(content, NOT_BEGUN if isinstance(content, Cloud) else next(begun))
     return [task.result() for task in tasks]
 
 
@@ -52,21 +53,21 @@ class _Task:
         self.descriptions: list[Description] = []
         self.features: dict[str, int] = {}
 
-    @contextmanager
-    def _refusing(self) -> Iterator[None]:
-        try:
-            yield
-        except ImageError as error:
+    def _refuse(self, error: ImageError | ArgumentError) -> None:
+        if isinstance(error, ImageError):
             refusal = ImageError(str(error), error.transient)  # without the frames, which hold pixels
             self.outcome = Refused(refusal, None if error.transient else self.stamp)
-        except ArgumentError as error:
+        else:
             self.outcome = Refused(error.with_traceback(None))
 
     def contents(self) -> Iterator[tuple["_Task", Pixels | Cloud]]:
         """The pixels of each of the file's entries, or its cloud."""
         if self.outcome is None:
-            with self._refusing():
-                yield from ((self, content) for content in self._open(self.job.image))
+            try:
+                for content in self._open(self.job.image):
+                    yield self, content
+            except (ImageError, ArgumentError) as error:
+                self._refuse(error)
 
     def _open(self, image: Any) -> Iterator[Pixels | Cloud]:
         if isinstance(image, Cloud | np.ndarray | Image.Image):
@@ -110,18 +111,17 @@ class _Task:
             large = decode(given, evidence.EVIDENCE_AREA, pipeline.reading)
             self.evidence = evidence.keep(large, given if isinstance(given, bytes) else None)
 
-    def extract(self, content: Pixels | Cloud) -> Clouds:
+    def describe(self, content: Pixels | Cloud, begun: Begun) -> None:
         if self.outcome is None:
-            with self._refusing():
-                return clouds_of(self.pipeline, content, self.earlier.features if self.earlier else ())
-        return {}
-
-    def describe(self, clouds: Clouds, content: Pixels | Cloud) -> None:
-        if self.outcome is None:
-            with self._refusing():
+            try:
+                clouds = clouds_of(
+                    self.pipeline, content, self.earlier.features if self.earlier else (), begun
+                )
                 pixels = None if isinstance(content, Cloud) else content
-                self.descriptions.append(describe(self.pipeline, clouds, pixels, with_windows=True))
+                self.descriptions.append(describe(self.pipeline, clouds, pixels, True, begun))
                 self.features = features_of(clouds)
+            except (ImageError, ArgumentError) as error:
+                self._refuse(error)
 
     def result(self) -> Result:
         if self.outcome:

@@ -23,7 +23,7 @@ from cloudindex.vectors.refresh import discard_unused, make_inverted_files
 # partway through one. Shares keep the cost per image flat.
 DRIFT, DRIFT_WHILE_BUILDING = 0.1, 7.0
 STAGED_AT_ONCE = 2048  # entries in one commit of a re-fit, which bounds its memory
-ENCODED_AT_ONCE = 16  # entries whose matrices stay in the cache together
+ENCODED_AT_ONCE = 64  # entries whose matrices stay in the cache together
 
 Known = Mapping[int, Encoded]  # by row: what a fit made of the entries that it learnt from
 

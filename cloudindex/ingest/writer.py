@@ -1,6 +1,7 @@
 """The single writer: the workers' results to commits, about one a second."""
 
 import logging
+import math
 import time
 import warnings
 from collections.abc import Iterable
@@ -20,6 +21,7 @@ from cloudindex.store.store import Store
 from cloudindex.vectors.refresh import refresh_inverted_files
 
 COMMIT_SECONDS = 1.0  # the work that a crash may cost, against the cost of a commit
+LAST_COMMIT = 2  # The last may gather for this many times as long, which spares a short build a second fit.
 MAX_COMMIT = 8192  # files, which bounds the memory of results that wait
 
 
@@ -43,7 +45,9 @@ class Writer:
                 pending += batch
                 done += len(batch)
                 gathered = time.monotonic() - start
-                if done != total and (gathered >= gathering or len(pending) >= MAX_COMMIT):
+                until_end = math.inf if total is None else gathered * (total - done) / len(pending)
+                overdue = gathered >= gathering and gathered + until_end >= LAST_COMMIT * gathering
+                if done != total and (overdue or len(pending) >= MAX_COMMIT):
                     self.commit(pending, building=True)
                     # Where profiles are slow to compute, gather fewer images at a time.
                     gathering = COMMIT_SECONDS * gathered / max(time.monotonic() - start, 1e-6)

@@ -47,6 +47,9 @@ class Centroid:
     def describe(self, points: Array) -> Array:
         return points.mean(axis=-2, dtype=np.float64).astype(np.float32)
 
+    def describe_all(self, clouds: Batch) -> Batch:
+        return [self.describe(points) for points in clouds]
+
     def scaling(self, descriptions: Batch) -> Array:
         """The features' medians, which no wild cloud can move, stacked on their weights if there are any."""
         centre = np.sort(descriptions, axis=0)[len(descriptions) // 2]

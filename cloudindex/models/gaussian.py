@@ -8,8 +8,9 @@ import numpy as np
 
 from cloudindex.arrays import Array
 from cloudindex.models.euclidean import soft_acceptance, squared_distances_to
+from cloudindex.models.logarithm import logarithms
 from cloudindex.models.model import Batch
-from cloudindex.models.moments import lower_triangle, pack_moments, whiten, whitening
+from cloudindex.models.moments import lower_triangle, moments_of, pack_moments, whiten, whitening
 
 WHITENING_SAMPLE = 256  # images. Their mean covariance has settled by then.
 _SOLVE_ENTRIES = 1 << 20  # of the covariances that one step of eq. 9 holds
@@ -27,7 +28,11 @@ class _Gaussian:
     stores_references: ClassVar[bool] = False
 
     def describe(self, points: Array) -> Array:
-        return pack_moments(points)
+        return pack_moments(*moments_of(points))
+
+    def describe_all(self, clouds: Batch) -> Batch:
+        means, covariances = zip(*map(moments_of, clouds), strict=True)
+        return pack_moments(np.array(means), np.array(covariances))
 
     def scaling(self, descriptions: Batch) -> Array:
         return whitening(descriptions[:WHITENING_SAMPLE])
@@ -50,12 +55,11 @@ class LogEuclidean(_Gaussian):
     def as_queries(self, descriptions: Batch, scaling: Array) -> Array:
         """Each image as one vector: its mean, and the lower triangle of its covariance's logarithm."""
         means, covariances = whiten(descriptions, scaling)
-        values, vectors = np.linalg.eigh(covariances)
-        logarithms = (vectors * np.log(values.clip(0) + self.ridge)[:, None]) @ vectors.transpose(0, 2, 1)
-        features = means.shape[1]
-        # An entry below the diagonal stands for two.
-        weighted = (logarithms * np.sqrt(2 - np.eye(features))).reshape(len(means), -1)
-        return np.hstack([means, weighted[:, lower_triangle(features)]])
+        count, features = means.shape
+        triangle = lower_triangle(features)
+        entries = logarithms(covariances, self.ridge).reshape(count, -1).take(triangle, axis=1)
+        entries *= np.sqrt(2 - np.eye(features)).take(triangle)  # One below the diagonal stands for two.
+        return np.hstack([means, entries])
 
     def as_references(self, descriptions: Batch, scaling: Array, queries: Batch | None = None) -> Array:
         """The same vectors in half precision, since the prototypes are a sixth of a small index even so."""

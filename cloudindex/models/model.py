@@ -25,6 +25,9 @@ class Model(Protocol):
         A model that is used for windows also takes a stack of clouds, shaped (windows, n, features).
         """
 
+    def describe_all(self, clouds: Batch) -> Batch:
+        """What `describe` gives for each cloud."""
+
     def scaling(self, descriptions: Batch) -> Array:
         """The feature scaling, fitted to a sample of the collection."""
 

@@ -33,8 +33,9 @@ def lower_triangle(features: int) -> Array:
     return np.flatnonzero(np.tri(features))
 
 
-def pack_moments(points: Array) -> Array:
-    *stack, count, features = points.shape
+def moments_of(points: Array) -> tuple[Array, Array]:
+    """The mean and covariance of a cloud, or of each in a stack."""
+    count, features = points.shape[-2:]
     if features > MAX_FEATURES:
         raise ArgumentError(
             f"a Gaussian model takes up to {MAX_FEATURES} features, got {features}: "
@@ -43,7 +44,12 @@ def pack_moments(points: Array) -> Array:
     centred = points.astype(np.float64)
     mean = centred.sum(axis=-2) / count
     centred -= mean[..., None, :]
-    covariance = centred.mT @ centred / count
+    return mean, centred.mT @ centred / count
+
+
+def pack_moments(mean: Array, covariance: Array) -> Array:
+    """The record of a mean and covariance, or of each in a stack."""
+    *stack, features = mean.shape
     std = np.sqrt(covariance.diagonal(0, -2, -1))
     correlation = (covariance / (std[..., None] * std[..., None, :] + 1e-300)).reshape(*stack, -1)
     correlation[..., :: features + 1] = 1 + 1e-9

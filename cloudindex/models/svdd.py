@@ -155,6 +155,9 @@ class Svdd:
             points = np.random.default_rng(0).choice(points, MAX_POINTS, replace=False)
         return np.ascontiguousarray(points)
 
+    def describe_all(self, clouds: Batch) -> Batch:
+        return [self.describe(points) for points in clouds]
+
     def scaling(self, descriptions: Batch) -> Array:
         """Eq. 1 over all the clouds but the wild ones, which have some feature far above its usual size."""
         sizes = np.array([np.abs(cloud).mean(axis=0, dtype=np.float64) for cloud in descriptions])
