@@ -12,7 +12,7 @@ EXAMPLES = [
     code
     for page in PAGES
     for code in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
-    if "Index.create(" in code and "from cloudindex import" in code and "semantic" not in code
+    if "from cloudindex import" in code and "(" in code and "semantic" not in code
 ]
 
 
@@ -21,7 +21,7 @@ def test_an_example_runs(code, tmp_path, monkeypatch):
     write_samples(tmp_path / "samples")
     monkeypatch.chdir(tmp_path)
     exec(code, {"__name__": "example"})
-    assert list(tmp_path.glob("*.index"))
+    assert "Index.create(" not in code or list(tmp_path.glob("*.index"))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
