@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
-from scipy import optimize, spatial
+from scipy import optimize, spatial, stats
 
 from cloudindex import ArgumentError, BatchError, Cloud, Index, UnknownIdError
 from cloudindex.feedback.graph import Graph
-from cloudindex.labels import residuals, voting
+from cloudindex.labels import residuals, spread, voting
 from cloudindex.store.view import View
 from tests.pictures import SURFACES, cloud, save, scene, tile
+from tools.datasets import DATA
 
 
 def vectors_index(path, matrix, labels):
@@ -134,6 +135,33 @@ def test_suspects_are_the_swapped_labels(clouds):
     assert all(hit.metadata["group"] == each.suggested for each in found for hit in each.evidence)
 
 
+def test_the_classes_odds_are_those_of_gaussians_that_never_saw_the_profile():
+    random = np.random.default_rng(0)
+    keys = random.integers(0, 4, 60)
+    profiles = random.normal(size=(4, 5))[keys] + random.normal(size=(60, 5)) * [1, 2, 3, 1, 1]
+    sums = spread.Spread()
+    for chunk in np.array_split(np.arange(60), 7):
+        sums.add(keys[chunk].tolist(), profiles[chunk])
+    centred = profiles - [profiles[keys == key].mean(axis=0) for key in keys]
+    within = centred.T @ centred / (60 - 4)
+    covariance = within + spread.SHRINKAGE * within.trace() / 5 * np.eye(5)
+    for at, odds in enumerate(sums.log_odds_against(keys.tolist(), profiles)):
+        means = [profiles[(keys == key) & (np.arange(60) != at)].mean(axis=0) for key in range(4)]
+        logs = [stats.multivariate_normal(mean, covariance).logpdf(profiles[at]) for mean in means]
+        assert odds == pytest.approx(max(logs) - logs[keys[at]], abs=0.02)
+
+
+def test_among_overlapping_classes_the_wrong_labels_come_first(tmp_path):
+    """Classes lie in a row, and each overlaps the next, so neighbours often disagree with a right label."""
+    random = np.random.default_rng(0)
+    classes = np.arange(400) % 20
+    vectors = np.c_[classes, np.full(400, 60), np.zeros((400, 30))] + random.normal(size=(400, 32)) * 1.5
+    classes[:8] += 10
+    with Index.create(tmp_path / "index", "vectors") as index:
+        index.add_vectors(map(str, range(400)), vectors, [{"label": each} for each in classes])
+        assert {int(each.id) for each in index.suspects()[:12]} >= set(range(8))
+
+
 @pytest.mark.parametrize("preset", ["texture", "svdd", "mahalanobis", "centroid"])
 def test_top_folders_within_a_source_are_labels(tmp_path, gallery, preset):
     with Index.create(tmp_path / "index", preset) as index:
@@ -163,6 +191,22 @@ def test_tiles_have_their_files_label_or_their_own(tmp_path):
     assert not any(id.startswith("brick1.png#") for id in found)
 
 
+def test_an_added_image_under_a_sources_name_has_the_class_of_its_subfolder(index, gallery):
+    index.sync(gallery, name="disk", exclude=["scenes"])
+    index.add("disk/brick/by hand", tile("brick", 15))
+    assert index.classify(id="disk/brick/by hand", field=None).given == "brick"
+
+
+@pytest.mark.skipif(not (DATA / "steel").exists(), reason="the benchmarks' data is not here")
+def test_three_labels_a_class_and_nothing_else_tell_a_foreign_picture(index):
+    folders = [each for each in sorted((DATA / "steel").glob("*/")) if each.name != "rolled-in_scale"]
+    files = [sorted(folder.iterdir()) for folder in folders]
+    index.add_many((path.name, path, {"label": path.parent.name}) for own in files for path in own[:3])
+    assert index.classify(DATA / "corel1k/dinosaurs/400.jpg").unknown
+    known = index.classify_many([path for own in files for path in own[-4:]])
+    assert sum(each.unknown for each in known) <= 2
+
+
 def test_the_smallest_indexes(index):
     with pytest.raises(ArgumentError, match="empty"):
         index.classify(cloud(0))
@@ -183,6 +227,8 @@ def test_bad_calls(clouds):
         clouds.suspects()
     with pytest.raises(ArgumentError, match="string"):
         clouds.classify(id="0/0", field=3)
+    with pytest.raises(ArgumentError, match="a class is"):
+        clouds.select_prototypes({"0/0": ["a"], "1/0": ["b"]}, 2)
     with pytest.raises(UnknownIdError):
         clouds.classify(id="typo", field="group")
     with pytest.raises(ArgumentError, match="features"):

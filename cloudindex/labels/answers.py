@@ -98,7 +98,7 @@ def _answers(store: Store, cache: Cache, field: str | None, examples: Sequence[E
 
 
 def _answer(labels: Labels, example: Example, parts: Sequence[Opinion]) -> Answer:
-    """A picture with parts is as novel as most of them are."""
+    """One answer from the opinions on a picture's parts. It is as novel as most of them are."""
     own = labels.read(labels.view.named_entry(example)) if isinstance(example, str) else None
     given = label_of(own.key) if own else None
     if not parts:

@@ -1,6 +1,6 @@
 """The labels that users gave: the values of a metadata field, or the names of top folders."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -77,8 +77,7 @@ class Labels:
     def read(self, entry: Entry) -> Given | None:
         """An entry's label, if it has one."""
         if self.field is None:
-            source = self.view.state.sources.get(entry.file.source or "")
-            folder = _top_folder(entry.file.id, source.prefix if source else "")
+            folder = _top_folder(entry.file.id, self.view.state.sources)
             return Given(folder, entry.file.rows) if folder else None
         own = _first_value(entry.part.fields, self.field) if entry.part else None
         key = _first_value(entry.metadata, self.field)
@@ -90,8 +89,7 @@ class Labels:
         mask = np.zeros(view.state.next_row, bool)
         if self.field is None:
             rows, ids = view.column(columns.IDS)
-            prefixes = {name: source.prefix for name, source in view.state.sources.items()}
-            has_label = [bool(_top_folder(id, prefixes.get(id.partition("/")[0], ""))) for id in ids]
+            has_label = [bool(_top_folder(id, view.state.sources)) for id in ids]
         else:
             rows, values = view.field(self.field)
             has_label = [value not in _NO_LABEL for value in values]
@@ -105,7 +103,10 @@ class Labels:
             return "no image lies in a subfolder that could name its class: give the field that holds labels"
         if holders:
             return f"the field {self.field!r:.80} holds no label: set it to a string, a number or a boolean"
-        return f"there are no labels to go by, since {no_such_field(self.view, self.field)}"
+        return (
+            f"there are no labels to go by, since {no_such_field(self.view, self.field)} "
+            "(field=None takes each image's top folder for its label)"
+        )
 
 
 class OneClass(Labels):
@@ -131,9 +132,11 @@ def with_labels(store: Store, cache: Cache, field: Any, work: Callable[[Labels],
         return store.read(read)
 
 
-def _top_folder(id: str, source_prefix: str) -> str:
+def _top_folder(id: str, source_names: Container[str]) -> str:
     """The first folder of an id within its source, or "" if it lies in none."""
-    folder, slash, _ = id.removeprefix(source_prefix).partition("/")
+    folder, slash, rest = id.partition("/")
+    if folder and folder in source_names:
+        folder, slash, _ = rest.partition("/")
     return folder if slash else ""
 
 

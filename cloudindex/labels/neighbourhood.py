@@ -30,6 +30,11 @@ class Neighbourhood:
     points: Array  # their profiles, then the query's, then the others'
     left_out: range  # the rows whose labels were passed over, as the query's own
 
+    @property
+    def query(self) -> Array:
+        """The query's own profile."""
+        return self.points[len(self.classes)]
+
 
 def neighbourhoods(labels: Labels, vectors: Array, left_out: Sequence[range]) -> list[Neighbourhood]:
     """Each profile's neighbourhood, in which the labels of its rows in `left_out` do not count."""

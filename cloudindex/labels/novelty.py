@@ -34,6 +34,9 @@ MIXED_DEVIATIONS = 2.2  # for witnesses from the whole collection, whose residua
 # distance has the rest. Nearby values did as well on every benchmark set.
 NOVELTY_WEIGHTS, OWN_POWER, RIVAL_POWER = np.array([0.6, 0.4]), 0.15, 0.5
 HALFWAY = 0.4  # the ratio that is reported as 0.5
+# Among a few labels and nothing else, a picture is also unknown from this `novelty`. On four benchmark sets,
+# under 3% of the known pictures reach it, and 70% to 100% of those from another set.
+PLAINLY_NEW = 0.7
 
 
 class Novelty(NamedTuple):
@@ -44,22 +47,27 @@ class Novelty(NamedTuple):
 def judge(labels: Labels, subject: int | Models, around: Neighbourhood, chosen: int) -> Novelty:
     """Set a stored row, or a picture's models, against the class of its labelled neighbour `chosen`."""
     own, usual = _log_residuals(labels, subject, around, chosen)
-    unknown = _is_outside(labels, around, chosen, own, usual)
+    score = _score(around, chosen, own, usual)
+    unknown: bool | None = _is_outside(labels, around, chosen, own, usual)
     if not unknown and np.count_nonzero(around.classes == chosen) < FEWEST_MEMBERS:
         unknown = _is_unlike_all(labels, subject, around)
+        if unknown is None:
+            unknown = bool(len(usual)) and score > PLAINLY_NEW
+    return Novelty(score, bool(unknown))
 
-    query = len(around.classes)
-    squared = ((around.points - around.points[query]) ** 2).sum(axis=1)
-    rivals = squared[:query][around.classes != chosen]
+
+def _score(around: Neighbourhood, chosen: int, own: Array, usual: Array) -> float:
+    squared = ((around.points - around.query) ** 2).sum(axis=1)
+    rivals = squared[: len(around.classes)][around.classes != chosen]
     rival = rivals.min() if len(rivals) else squared.max()  # No other class is nearer than that.
     scale = RIVAL_POWER * np.log(rival + TINY)
     scale += OWN_POWER * (usual.mean(axis=0) @ NOVELTY_WEIGHTS if len(usual) else 0)
     ratio = float(np.exp(own @ NOVELTY_WEIGHTS - scale))
-    return Novelty(ratio / (ratio + HALFWAY), unknown)
+    return ratio / (ratio + HALFWAY)
 
 
 def _is_outside(labels: Labels, around: Neighbourhood, chosen: int, own: Array, usual: Array) -> bool:
-    """Without two labels of some class, nothing shows what is usual, and no picture is outside."""
+    """Whether a picture's residuals stand out from a class's. None do until some class has two labels."""
     if not len(usual):
         return False
     if np.count_nonzero(around.classes == chosen) <= MEMBERS:
@@ -71,12 +79,15 @@ def _is_outside(labels: Labels, around: Neighbourhood, chosen: int, own: Array, 
     return not len(witnessed) or _stands_out(own, witnessed, deviations)
 
 
-def _is_unlike_all(labels: Labels, subject: int | Models, around: Neighbourhood) -> bool:
-    """A few labels draw only a loose limit. The unlabelled images can show that nothing is like a picture."""
+def _is_unlike_all(labels: Labels, subject: int | Models, around: Neighbourhood) -> bool | None:
+    """Whether a picture stands out from the unlabelled images too, since a few labels draw a loose limit.
+
+    None if there are no such images near it.
+    """
     everything = OneClass(labels.view, labels.cache, None)
-    [crowd] = neighbourhoods(everything, around.points[None, len(around.classes)], [around.left_out])
+    [crowd] = neighbourhoods(everything, around.query[None], [around.left_out])
     if np.isin(crowd.rows[:MEMBERS], around.rows).all():
-        return False  # They all have labels, and those have had their say.
+        return None
     own, usual = _log_residuals(everything, subject, crowd, 0)
     return _is_outside(everything, crowd, 0, own, usual)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from cloudindex.cache import Cache
 from cloudindex.checks import check_choice, check_integer
-from cloudindex.errors import ArgumentError
+from cloudindex.errors import ArgumentError, shown
 from cloudindex.profiles.selection import Selection, selection_order
 from cloudindex.search.direct import dissimilarities
 from cloudindex.store.view import View
@@ -23,6 +23,8 @@ def select(
     check_choice("method", method, get_args(Selection))
     if not isinstance(labels, Mapping):
         raise ArgumentError(f"labels must be a dict from id to class; got {type(labels).__name__}")
+    if odd := [label for label in labels.values() if not isinstance(label, Hashable)]:
+        raise ArgumentError(f"a class is a string, a number or a boolean; got {shown(odd[0])}")
     rows = {id: view.row(id) for id in labels}
     ids = sorted(rows, key=view.name_hash)[:MAX_CANDIDATES]
     codes: dict[Hashable, int] = {}

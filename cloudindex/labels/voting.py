@@ -27,13 +27,15 @@ _STEPS = np.linspace(-3, 3, 13)  # in spreads
 
 
 class Vote(NamedTuple):
+    """What the labelled neighbours make of a query."""
+
     probabilities: Array  # of each class, in rising order of their numbers
     elsewhere: float  # the probability that is left for the classes which the neighbourhood lacks
     likeness: Array  # of each labelled point to the query, from 0 to 1
 
 
 def vote(graph: Graph, classes: Array) -> Vote:
-    """The graph's first points have these classes, and the next is the query."""
+    """Classify a query. The graph's first points have these classes, and the next is the query."""
     count, kernel = len(classes), _kernel(graph, len(classes) + 1)
     targets = (classes[:, None] == np.unique(classes)).astype(float)
     inverse = np.linalg.inv(kernel[:count, :count] + RIDGE * np.eye(count))
@@ -49,7 +51,7 @@ def vote(graph: Graph, classes: Array) -> Vote:
 
 
 def _kernel(graph: Graph, count: int) -> Array:
-    """Among the first `count` points. Its graph part is (I - CARRY S)^-1, of Zhou et al., 2004."""
+    """How alike the first `count` points are. Its graph part is (I - CARRY S)^-1, of Zhou et al., 2004."""
     roots = np.sqrt(graph.spacings)
     lengths = np.minimum(graph.squared / (LINK_WIDTH * roots[:, None] * roots), 20)  # lest exp underflow
     links = graph.links * np.exp(-lengths)
