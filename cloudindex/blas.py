@@ -90,7 +90,7 @@ def _restore(user: object, own: _Lowered) -> None:
 
 
 def _start_afresh() -> None:
-    """A forked child has none of the threads that were users."""
+    """Give a forked child the host's setting back, since it has none of the threads that were users."""
     global _lock
     _lock = threading.RLock()
     _users.clear()

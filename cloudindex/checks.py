@@ -35,6 +35,13 @@ def check_number(name: str, value: Any) -> float:
     return float(value)
 
 
+def check_flag(name: str, value: object) -> bool:
+    """The argument called `name`, if it is a truth value. A string such as "no" would pass for True."""
+    if not isinstance(value, bool | np.bool_):
+        raise ArgumentError(f"{name} must be True or False; got {shown(value)}")
+    return bool(value)
+
+
 def check_choice(name: str, value: T, choices: Collection[str]) -> T:
     """The argument called `name`, if it is one of these strings."""
     if not isinstance(value, str) or value not in choices:

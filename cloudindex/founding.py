@@ -6,9 +6,9 @@ from typing import Any
 
 from cloudindex.checks import check_choice
 from cloudindex.clouds.cloud import Extractor, extractor_name
-from cloudindex.errors import IndexExistsError
+from cloudindex.errors import ArgumentError, IndexExistsError
 from cloudindex.presets import LATEST, PresetName
-from cloudindex.recipe import Pipeline, Recipe
+from cloudindex.recipe import Pipeline, Recipe, weights_folder
 from cloudindex.store import folder
 from cloudindex.store.records import State
 from cloudindex.store.store import Store
@@ -27,7 +27,7 @@ def fetch(preset: PresetName, weights: str | os.PathLike[str] | None = None) -> 
     from cloudindex.networks import cache
 
     network = LATEST[check_choice("preset", preset, LATEST)].network
-    return cache.fetch(network, os.fspath(weights) if weights else None) if network else None
+    return cache.fetch(network, weights_folder(weights)) if network else None
 
 
 def given_settings(extractor: Extractor | None, **settings: Any) -> dict[str, Any]:
@@ -39,8 +39,10 @@ def given_settings(extractor: Extractor | None, **settings: Any) -> dict[str, An
 def rebuilt_settings(old: Recipe, given: dict[str, Any]) -> dict[str, Any]:
     """An index's settings with some changed. With another preset, those that were its own are dropped."""
     settings = {name: value for name, value in old.settings.items() if value is not None}
-    preset = LATEST.get(given.get("preset", old.preset))
-    if preset and preset.name != old.preset:
+    preset = LATEST[check_choice("preset", given.get("preset", old.preset), LATEST)]
+    if preset.takes_vectors != LATEST[old.preset].takes_vectors:
+        raise ArgumentError("pictures and your own vectors can't become each other: create a new index")
+    if preset.name != old.preset:
         for name in ("prototypes", "extractor", *old.options.keys() - preset.options.keys()):
             settings.pop(name, None)
         settings["regions"] &= any(channel.zoom for channel in preset.channels)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NoReturn, TypeAlias
 
 from cloudindex.arrays import Array, Pixels
+from cloudindex.checks import check_flag
 from cloudindex.clouds import colour_texture, gabor, siglip, texture, tokens
 from cloudindex.clouds.cloud import Batched, Extractor
 from cloudindex.errors import ArgumentError
@@ -61,6 +62,7 @@ class Preset:
 
     @property
     def network(self) -> Network | None:
+        """The pretrained network that it runs, if any."""
         return self.channels[0].network
 
     @property
@@ -70,7 +72,7 @@ class Preset:
 
 
 def by_cosine(method: Method) -> bool:
-    """Direct ranking compares profiles only for re-ranking and feedback, and does that by cosine."""
+    """Whether a method compares profiles by cosine. Direct ranking does, for re-ranking and feedback."""
     return method != "euclidean"
 
 
@@ -79,9 +81,7 @@ def _with_svdd(channel: Channel, **options: Any) -> Channel:
 
 
 def _with_combining(channel: Channel, combine: bool) -> Channel:
-    if not isinstance(combine, bool):
-        raise ArgumentError(f"combine must be True or False; got {type(combine).__name__}")
-    return replace(channel, combiner=_WIDE_COMBINER) if combine else channel
+    return replace(channel, combiner=_WIDE_COMBINER) if check_flag("combine", combine) else channel
 
 
 def _refuse_pixels(_: Pixels) -> NoReturn:

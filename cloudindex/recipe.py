@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from cloudindex.arrays import Array
-from cloudindex.checks import check_choice, check_integer
+from cloudindex.checks import check_choice, check_flag, check_integer, check_path
 from cloudindex.clouds.cloud import Extractor, check_extractor
 from cloudindex.errors import ArgumentError, UnavailableError, VersionError
 from cloudindex.images.reading import Reading
@@ -51,12 +51,12 @@ class Recipe:
         chosen = LATEST[check_choice("preset", preset, LATEST)]
         if unknown := sorted(options.keys() - chosen.options.keys()):
             raise ArgumentError(f"the {preset} preset has no option {unknown[0]}")
-        reading = Reading(tile or None, bool(pages), value_range)
+        reading = Reading(None if isinstance(tile, int) and not tile else tile, pages, value_range)
         return cls(
             preset,
             chosen.version,
             chosen.prototypes if prototypes is None else check_integer("prototypes", prototypes, 1),
-            bool(regions),
+            check_flag("regions", regions),
             check_integer("seed", seed, 0),
             dict(chosen.options) | options,
             extractor,
@@ -114,6 +114,7 @@ class Pipeline:
 
     @property
     def preset(self) -> Preset:
+        """The recipe's row in the table of presets."""
         return PRESETS[self.recipe.preset, self.recipe.version]
 
     @cached_property
@@ -132,7 +133,8 @@ class Pipeline:
 
     @property
     def weights_folder(self) -> str | None:
-        return os.fspath(self.weights) if self.weights else None
+        """The folder that the caller named for the network's files, if any."""
+        return weights_folder(self.weights)
 
     @cached_property
     def area(self) -> float:
@@ -141,6 +143,7 @@ class Pipeline:
 
     @cached_property
     def reading(self) -> Reading:
+        """The settings that decide how files become pictures."""
         recipe = self.recipe
         value_range = (recipe.value_range[0], recipe.value_range[1]) if recipe.value_range else None
         return Reading(recipe.tile, recipe.pages, value_range)
@@ -152,6 +155,7 @@ class Pipeline:
 
     @property
     def spaces(self) -> list[Space]:
+        """The sets of vectors that the index keeps for searching."""
         present = {IMAGE_SPACE: True, WINDOW_SPACE: self.windowed, TEXT_SPACE: self.preset.words}
         return [space for space, wanted in present.items() if wanted]
 
@@ -169,6 +173,11 @@ class Pipeline:
             return {own, *((channel.name, channel.version, None) for channel in others)}
 
         return {name for name, _, _ in identities(self) & identities(other)}
+
+
+def weights_folder(weights: str | os.PathLike[str] | None) -> str | None:
+    """The `weights` argument as an absolute path, or None."""
+    return str(check_path("weights", weights)) if weights else None
 
 
 def _absent_extractor(name: str, _: Any) -> Any:

@@ -3,9 +3,14 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
+from PIL import Image
 
-from cloudindex import ArgumentError, FolderError
+from cloudindex import ArgumentError, FolderError, Index
+from cloudindex.sources.survey import _out_of_reach
+from cloudindex.sources.walk import Listing
+from cloudindex.store.records import Source
 from tests.conftest import command
 from tests.pictures import noise, save
 
@@ -110,3 +115,50 @@ def test_the_commands(folder, drive, tmp_path):
         "files": 3,
         "available": True,
     }
+
+
+def test_a_folder_that_a_source_leaves_out_as_litter_may_be_a_source(index, tmp_path):
+    save(noise(0), tmp_path / "disk/a.png")
+    save(noise(1), tmp_path / "disk/#snapshot/old/b.png")
+    index.sync(tmp_path / "disk")
+    assert index.sync(tmp_path / "disk/#snapshot/old", name="old").added == 1
+
+
+def test_the_work_on_linked_folders_does_not_grow_as_links_times_files():
+    class Counted(dict):
+        passes = 0
+
+        def __iter__(self):
+            self.passes += 1
+            return super().__iter__()
+
+    drives = [f"{number}/" for number in range(50)]
+    listing = Listing(Counted.fromkeys(drive + "a.png" for drive in drives[1:]))
+    assert [*_out_of_reach(listing, Source("", "/", drives=drives), {"0/a.png"})] == ["0/"]
+    assert listing.files.passes == 1
+
+
+def test_a_pil_image_with_the_same_values_and_another_meaning_is_new(index):
+    plain, turned = noise(0), noise(0)
+    turned.getexif()[0x0112] = 6
+    turned.info["exif"] = turned.getexif().tobytes()
+    inks = plain.convert("CMYK")
+    for image in (plain, turned, inks, Image.frombytes("RGBA", inks.size, inks.tobytes())):
+        assert index.add_many([("picture", image)]).unchanged == 0
+        assert index.add_many([("picture", image.copy())]).unchanged == 1
+
+
+@pytest.mark.parametrize(
+    "settings", [{"regions": "no"}, {"pages": "no"}, {"tile": np.ones(2)}, {"value_range": (0, 10**400)}]
+)
+def test_a_bad_setting_leaves_no_index_behind(settings, tmp_path):
+    with pytest.raises(ArgumentError, match=next(iter(settings))):
+        Index.create(tmp_path / "new", **settings)
+    assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize("preset", ["vectors", ["texture"]])
+def test_a_rebuild_that_could_hold_nothing_is_refused(preset, index, tmp_path):
+    with pytest.raises(ArgumentError):
+        index.rebuild(tmp_path / "new", preset)
+    assert not (tmp_path / "new").exists()

@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 
 import imagecodecs
@@ -130,8 +131,8 @@ def memory(folder: Path) -> None:
     image, deep = Image.fromarray(rgb), rgb.astype(np.uint16) * 257
     rgba = np.dstack([rgb, rgb[..., 1]])
 
-    def heic(path: Path) -> None:
-        pillow_heif.from_pillow(image).save(path, chroma=444, enc_params={"preset": "ultrafast"})
+    def heic(chroma: int, path: Path) -> None:
+        pillow_heif.from_pillow(image).save(path, chroma=chroma, enc_params={"preset": "ultrafast"})
 
     writers: dict[str, Callable[[Path], object]] = {
         "JPEG": lambda path: image.save(path, "JPEG"),
@@ -140,8 +141,10 @@ def memory(folder: Path) -> None:
         "16-bit PNG": lambda path: path.write_bytes(imagecodecs.png_encode(deep, 1)),
         "WebP": lambda path: image.save(path, "WEBP", method=0),
         "lossless WebP": lambda path: image.save(path, "WEBP", lossless=True, method=0, quality=0),
-        "AVIF": lambda path: image.save(path, "AVIF", speed=10, subsampling="4:4:4"),
-        "HEIC": heic,
+        "AVIF": lambda path: image.save(path, "AVIF", speed=10),
+        "AVIF with full chroma": lambda path: image.save(path, "AVIF", speed=10, subsampling="4:4:4"),
+        "HEIC": partial(heic, 420),
+        "HEIC with full chroma": partial(heic, 444),
         "JPEG 2000": lambda path: path.write_bytes(imagecodecs.jpeg2k_encode(rgb, 35)),
         "JPEG XL": lambda path: path.write_bytes(imagecodecs.jpegxl_encode(rgb, 90, effort=1)),
         "lossless JPEG XL": lambda path: path.write_bytes(
@@ -185,6 +188,9 @@ def deep(folder: Path) -> None:
     def thermal(grey: np.ndarray) -> np.ndarray:
         return twelve_bits(grey) // 4 + 29_000
 
+    def drifting(grey: np.ndarray) -> np.ndarray:
+        return thermal(grey) + int(random.integers(2000))
+
     header("outex13 in grey, as", "precision at 20")
     for number, (name, change, value_range) in enumerate([
         ("8 bits", lambda grey: grey, None),
@@ -192,6 +198,8 @@ def deep(folder: Path) -> None:
         ("the same, a hot pixel in half of the frames", with_hot_pixel, None),
         ("thermal counts of 29,000 to 30,023", thermal, None),
         ("the same, with that range stated", thermal, (29_000, 30_023)),
+        ("the same counts, each frame raised by up to 2,000", drifting, None),
+        ("the same, with 29,000 to 32,023 stated", drifting, (29_000, 32_023)),
     ]):  # fmt: skip
         reading = Reading(value_range=value_range)
         frames = (

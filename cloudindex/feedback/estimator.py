@@ -28,6 +28,7 @@ class DiscriminantEM(ClassifierMixin, BaseEstimator):
         self.discriminate, self.max_iter, self.tol, self.shrinkage = discriminate, max_iter, tol, shrinkage
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Learn from the samples `X` (n, features) and their labels `y`, of which any may be -1."""
         check_scalar(self.max_iter, "max_iter", Integral, min_val=0)
         check_scalar(self.shrinkage, "shrinkage", Real, min_val=0)
         X, y = validate_data(self, X, y, dtype=np.float64)
@@ -44,12 +45,15 @@ class DiscriminantEM(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`."""
         check_is_fitted(self)
         return self.mixture_.log_posteriors(validate_data(self, X, dtype=np.float64, reset=False))
 
     def predict_proba(self, X: Any) -> Array:
+        """For each sample, the probability of each of `classes_`."""
         return np.exp(self.predict_log_proba(X))
 
     def predict(self, X: Any) -> Array:
+        """The likeliest class of each sample."""
         best = self.predict_log_proba(X).argmax(axis=1)
         return self.classes_[best]

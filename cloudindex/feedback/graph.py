@@ -14,7 +14,7 @@ SPACING_NEIGHBOURS = 10  # enough for a steady mean, and few enough to stay with
 
 
 def squared_distances_among(points: Array) -> Array:
-    """The (n, n) matrix, in single precision."""
+    """The squared distance between each two of n points, shaped (n, n), in single precision."""
     centred = (points - points[0]).astype(np.float32)  # Small numbers round less.
     squared = centred @ (-2 * centred.T)
     lengths = squared.diagonal() / -2
@@ -33,6 +33,7 @@ class Graph:
 
     @classmethod
     def of(cls, points: Array, neighbours: int) -> "Graph":
+        """Link each point to this many of its nearest, or to fewer if the points are few."""
         squared = squared_distances_among(points)
         count = min(neighbours, max(len(points) // NEAREST_SHARE, 1))
         nearest = np.sort(np.partition(squared, count, axis=1)[:, : count + 1], axis=1)[:, 1:]

@@ -130,7 +130,7 @@ def _standard(scores: Array) -> Array:
 
 
 def _log_odds(marked: Marked, discriminate: bool, max_iter: int) -> Array:
-    """The paper's classifiers need two classes, so with no irrelevant mark the farthest stand in."""
+    """Scores by one of the paper's classifiers. With no irrelevant mark, the farthest candidates stand in."""
     irrelevant = marked.irrelevant if len(marked.irrelevant) else marked.candidates[-DISTANT:]
     parts = marked.relevant, irrelevant, marked.candidates
     labels = np.repeat([0, 1, UNLABELLED], [len(part) for part in parts])

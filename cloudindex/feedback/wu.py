@@ -41,9 +41,7 @@ class Mixture:
         points = points if self.projection is None else points @ self.projection
         factors = np.linalg.cholesky(self.covariances)
         whitened = np.linalg.solve(factors, (points - self.means[:, None]).transpose(0, 2, 1))
-        log_volumes = np.log(np.einsum("cii->ci", factors)).sum(axis=1) + points.shape[1] / 2 * np.log(
-            2 * np.pi
-        )
+        log_volumes = np.log(np.sqrt(2 * np.pi) * np.einsum("cii->ci", factors)).sum(axis=1)
         return -0.5 * (whitened**2).sum(axis=1).T - log_volumes
 
     def log_posteriors(self, points: Array) -> Array:

@@ -172,7 +172,7 @@ class SharedBudget:
 
 
 def _start_afresh() -> None:
-    """A forked child has none of the threads that held claims, and no row of its own."""
+    """Forget all claims in a forked child, which has none of their threads, and no row of its own."""
     global _shared
     _shared = None
     _claims.clear()

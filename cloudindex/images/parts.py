@@ -185,7 +185,7 @@ def _clipped(box: Box, page: Page) -> Box:
 
 
 def _start_afresh() -> None:
-    """A forked child may have inherited a lock that is held."""
+    """Forget the kept pages in a forked child, which may have inherited one of their locks held."""
     _loading.clear()
     _kept.clear()
 

@@ -1,10 +1,13 @@
 """The options of an index that decide how its files are read."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 
-from cloudindex.checks import check_integer
+import numpy as np
+
+from cloudindex.checks import check_flag, check_integer
 from cloudindex.errors import ArgumentError
 
 MIN_TILE = 16  # pixels. A smaller tile holds too little to describe.
@@ -27,8 +30,7 @@ class Reading:
     def __post_init__(self) -> None:
         if self.tile is not None:
             object.__setattr__(self, "tile", int(check_integer("tile", self.tile, MIN_TILE)))
-        if not isinstance(self.pages, bool):
-            raise ArgumentError(f"pages must be True or False; got {type(self.pages).__name__}")
+        object.__setattr__(self, "pages", check_flag("pages", self.pages))
         if self.value_range is not None:
             object.__setattr__(self, "value_range", _checked_range(self.value_range))
 
@@ -37,8 +39,10 @@ DEFAULT_READING = Reading()
 
 
 def _checked_range(given: object) -> tuple[float, float]:
-    if isinstance(given, tuple | list) and len(given) == 2 and all(isinstance(end, Real) for end in given):
-        black, white = float(given[0]), float(given[1])
-        if 0 < white - black < math.inf:
-            return black, white
+    ends = given.tolist() if isinstance(given, np.ndarray) else given
+    if isinstance(ends, tuple | list) and len(ends) == 2 and all(isinstance(end, Real) for end in ends):
+        with suppress(OverflowError):
+            black, white = float(ends[0]), float(ends[1])
+            if 0 < white - black < math.inf:
+                return black, white
     raise ArgumentError("value_range must be two finite numbers, black and then a greater white")

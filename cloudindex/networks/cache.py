@@ -4,16 +4,15 @@ Converting a network gives its *parts*: named arrays, such as the bytes of a gra
 They lie in one `.npz` file, from which each is read alone and under its own checksum.
 """
 
-import hashlib
 import importlib
 import logging
 import os
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
+import xxhash
 
 from cloudindex.arrays import Array
 from cloudindex.errors import StorageError, UnavailableError
@@ -109,6 +108,8 @@ def _convert(network: Network, folder: Path | None) -> dict[str, Array]:
 
 def _save(path: Path, parts: dict[str, Array]) -> None:
     """Write the file beside its place and then move it there, so that no reader sees half of it."""
+    import tempfile
+
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as staging:
         np.savez(Path(staging, path.name), **parts)  # type: ignore[arg-type]
@@ -124,7 +125,7 @@ def _unwritable(network: Network, error: OSError) -> str:
 
 @contextmanager
 def _alone_among_processes(network: Network) -> Iterator[None]:
-    """Workers that start together would each need a conversion's memory. A lock ends with its process."""
+    """Lock the cache against other processes, which would each need a conversion's memory."""
     from filelock import FileLock
 
     with ExitStack() as held:
@@ -142,7 +143,7 @@ def _check_folder(network: Network, folder: Path) -> None:
     """
     files = locate(network, folder)
     stamps = [(os.path.abspath(path), _stamp(path)) for path in files.values()]
-    key = hashlib.sha256(ascii((stamps, sorted(network.files.values()))).encode()).hexdigest()[:32]
+    key = xxhash.xxh3_128_hexdigest(ascii((stamps, sorted(network.files.values()))).encode())
     mark = cache_file(network).parent / "checked" / key
     if mark in _checked or os.path.exists(mark):
         return

@@ -115,7 +115,7 @@ def _pooled(transformer: Transformer, tokens: str, sizes: str) -> str:
 
 
 def _table_blocks(path: Path) -> Iterator[tuple[str, Array]]:
-    """Half precision changes no text's vector measurably, where 8 bits would."""
+    """The token table's blocks by name, in half precision. 8 bits would change texts' vectors."""
     with safe_open(path, "numpy") as file:
         rows = file.get_slice(_TABLE).get_shape()[0]
     for start in range(0, rows, BLOCK_ROWS):

@@ -1,6 +1,5 @@
 """Finding a network's published files, in a folder or on Hugging Face, and checking them."""
 
-import hashlib
 import logging
 import os
 from pathlib import Path
@@ -31,6 +30,8 @@ def locate(network: Network, folder: Path | None) -> dict[str, Path]:
 
 def check(network: Network, files: dict[str, Path]) -> None:
     """Raise unless every file can be read, and is the published one."""
+    import hashlib
+
     for name, path in files.items():
         remedy = f"download {name} from https://huggingface.co/{network.repository}/tree/{network.revision}"
         try:
@@ -46,7 +47,7 @@ def check(network: Network, files: dict[str, Path]) -> None:
 
 
 def _download(network: Network) -> dict[str, Path]:
-    """Hugging Face's client keeps the files for next time, and draws a progress bar on a terminal."""
+    """Fetch the files. Hugging Face's client keeps them, and draws a progress bar on a terminal."""
     from huggingface_hub import hf_hub_download
 
     logger.info("fetching %s (%d MB) from Hugging Face", network.repository, network.megabytes)

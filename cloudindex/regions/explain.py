@@ -16,20 +16,23 @@ from cloudindex.threads import serial_faiss
 
 OVERLAY_AREA = 640 * 480
 _MAP_AREA = 48 * 48
-_SHADE = np.array([24, 28, 56], np.float32)
+_SHADE = np.array([24, 28, 56], np.float32)  # a dark blue, which few pictures' own shadows have
+_LEAST_SHOWN = 0.15  # A rejected part keeps this share of its colour, so that it can still be made out.
 
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
+    """Where in a hit the query applies, as `Index.explain` gives it."""
+
     acceptance: Array  # for each of the hit's points, from 0 to 1; the model accepts those above 0.5
     positions: Array  # the points' x and y, as shares of the picture's width and height
     map: Array  # the acceptance as a small raster over the picture
-    pixels: Pixels
+    pixels: Pixels  # the hit, at the size of an overlay
 
     def overlay(self) -> Image.Image:
         """The hit, shaded where the query's model rejects it."""
         height, width, _ = self.pixels.shape
-        shown = 0.15 + 0.85 * resample(self.map, width, height)[..., None]
+        shown = _LEAST_SHOWN + (1 - _LEAST_SHOWN) * resample(self.map, width, height)[..., None]
         return Image.fromarray((self.pixels * shown + _SHADE * (1 - shown)).astype(np.uint8))
 
 

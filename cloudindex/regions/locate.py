@@ -10,6 +10,7 @@ import numpy as np
 
 from cloudindex.arrays import Array, Pixels
 from cloudindex.images.resample import resample, working_size
+from cloudindex.regions.grey import detail_of, grey_of
 from cloudindex.regions.windows import WHOLE_PICTURE, Box
 
 # A scale is the root of the share of the picture's area that the crop covers.
@@ -17,11 +18,17 @@ SCALES = np.geomspace(0.18, 1.0, 17)
 STEP = float(SCALES[1] / SCALES[0])
 COARSE_SIDE = 16  # of the crop, in pixels, in the first pass
 ROUNDS = ((4, 4), (24, 5), (100, 6))  # how far down the pictures each goes, and how many it refines
-FOUND, CERTAIN = 0.75, 0.97  # agreements
+FOUND, CERTAIN = 0.75, 0.97  # agreements: from which a picture is a source, and at which the search ends
 PLAIN, FAINT = 0.6, -0.5  # coarse agreements: of a source in a photo, and of one in a faint surface
+FLAT = 0.2  # levels of grey. A crop whose deviation is less would fit any flat place.
+# The scales that the fine pass tries, in STEPs: past both coarse neighbours, and then around its own best.
+FINE_STEPS = np.linspace(-1.2, 1.2, 11), np.linspace(-0.16, 0.16, 5)
+MAX_WARP = 0.06  # of stretch or shear. More would bend a look-alike to fit.
 
 
 class Match(NamedTuple):
+    """Where a crop fits a picture best, and how well."""
+
     agreement: float  # 1 less the squared difference, as a share of the crop's variance
     box: Box
     scale: float
@@ -43,11 +50,11 @@ def sources(
 
     Only a picture whose first, coarse match agrees by `least` is looked at closely.
     """
-    grey = cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    grey = grey_of(crop)
     template = resample(grey, *working_size(grey.shape[1], grey.shape[0], COARSE_SIDE**2))
     found: dict[int, Match] = {}
     start = 0
-    for end, refined in ROUNDS if template.std() > 0.2 else ():
+    for end, refined in ROUNDS if template.std() > FLAT else ():
         pictures = {at: each for at in range(start, min(end, count)) if (each := picture(at)) is not None}
         coarse = [(_coarse_match(template, grey.shape, each), at) for at, each in pictures.items()]
         for rough, at in sorted(coarse, reverse=True)[:refined]:
@@ -69,7 +76,7 @@ def _size_at(scale: float, crop_shape: tuple[int, ...], picture: Array) -> tuple
 
 
 def _coarse_match(template: Array, crop_shape: tuple[int, ...], picture: Array) -> Match:
-    """The picture shrinks around a small template."""
+    """The best place over all SCALES, found by shrinking the picture around a small template."""
     best, level, (high, wide) = _NO_MATCH, picture, template.shape
     variation = float(template.var()) * template.size
     for scale in SCALES.tolist():
@@ -87,7 +94,7 @@ def _coarse_match(template: Array, crop_shape: tuple[int, ...], picture: Array) 
 
 
 def _fine_match(crop: Array, picture: Array, coarse: Match) -> Match:
-    """The crop shrinks to the picture, at scales about the coarse one, and is then aligned within a pixel."""
+    """A coarse match made exact: the crop is tried at scales near it, and then aligned within a pixel."""
     size = picture.shape[::-1]
     centre = np.reshape(coarse.box, (2, 2)).mean(axis=0) * size
 
@@ -101,28 +108,24 @@ def _fine_match(crop: Array, picture: Array, coarse: Match) -> Match:
         return error / (template.var() + 1) / template.size, left + x, top + y, scale, template
 
     scale = coarse.scale
-    for steps in (np.linspace(-1.2, 1.2, 11), np.linspace(-0.16, 0.16, 5)):
+    for steps in FINE_STEPS:
         _, x, y, scale, template = min(map(attempt, scale * STEP**steps), key=lambda each: each[0])
     whole_pixels = np.array([[1, 0, x], [0, 1, y]], np.float32)
     warps: list[Array] = [whole_pixels]
     with suppress(cv2.error):  # It did not converge.
         stop = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 6, 1e-4
         warps.append(cv2.findTransformECC(template, picture, whole_pixels.copy(), cv2.MOTION_AFFINE, stop)[1])
-    # More than a slight warp would bend a look-alike to fit.
-    slight = [warp for warp in warps if np.abs(warp - whole_pixels)[:, :2].max() < 0.06]
+    slight = [warp for warp in warps if np.abs(warp - whole_pixels)[:, :2].max() < MAX_WARP]
     return Match(
         max(_agreement(template, picture, warp) for warp in slight), _box(x, y, template, size), scale
     )
 
 
 def _agreement(template: Array, picture: Array, warp: Array) -> float:
-    """Of fine detail, since smooth shading is alike in many pictures."""
+    """How well the template's fine detail agrees with that of the picture's warped patch. 1 is perfect."""
     flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
     patch = cv2.warpAffine(picture, warp, template.shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE)
-    detail, error = (
-        cv2.GaussianBlur(each, (0, 0), 0.8) - cv2.GaussianBlur(each, (0, 0), 3)
-        for each in (template, patch - template)
-    )
+    detail, error = detail_of(template), detail_of(patch - template)
     return float(1 - np.square(error).mean() / (np.square(detail).mean() + 0.01))
 
 

@@ -9,15 +9,15 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from cloudindex.arrays import Array, Pixels
+from cloudindex.arrays import Array
 from cloudindex.copies.signature import GREY, SIDE, thumbnails
+from cloudindex.regions.grey import detail_of
 
 PHASES = 4  # places tried within a thumbnail's cell. An eighth of a cell off, even noise correlates by 0.77.
 # Tiles overlap by half, so one of them starts within 4 cells of where it would best cover the patch.
 REACH = 5
 MIN_CELLS = 12  # that a patch and a tile must share. Fewer agree by chance.
 PROBE_SIDE = 192  # pixels of the patch that are compared with the file's: quick, and far more than chance
-DETAIL_SIGMAS = 0.8, 3.0  # Finer than this is noise and compression, and coarser is alike in many pictures.
 RIM = 8  # pixels at a probe's edge, whose detail depends on what lies beyond it
 
 
@@ -29,10 +29,6 @@ class Place(NamedTuple):
     tile: int  # which of the tiles
     left: int  # the patch's corner, in pixels from the tile's
     top: int
-
-
-def grey_of(pixels: Pixels) -> Array:
-    return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY).astype(np.float32)
 
 
 def likely_places(patch: Array, extent: tuple[int, int], signatures: list[bytes]) -> list[Place]:
@@ -76,16 +72,16 @@ def probe_of(patch: Array) -> tuple[Array, int, int]:
         for left in range(0, max(patch.shape[1] - PROBE_SIDE, 0) + 1, PROBE_SIDE)
     ]
     parts = [(patch[top : top + PROBE_SIDE, left : left + PROBE_SIDE], left, top) for left, top in corners]
-    return max(parts, key=lambda part: _detail(part[0]).std())
+    return max(parts, key=lambda part: detail_of(part[0]).std())
 
 
 def best_match(probe: Array, surroundings: Array) -> tuple[float, int, int]:
     """How well a probe's fine detail correlates with a larger grey picture's at best, and where."""
-    if (np.array(surroundings.shape) < probe.shape).any() or not _detail(probe).std():
+    if (np.array(surroundings.shape) < probe.shape).any() or not detail_of(probe).std():
         return 0.0, 0, 0
     rim = min(RIM, min(probe.shape) // 6)
     inner = (slice(rim, -rim or None),) * 2
-    scores = cv2.matchTemplate(_detail(surroundings)[inner], _detail(probe)[inner], cv2.TM_CCOEFF_NORMED)
+    scores = cv2.matchTemplate(detail_of(surroundings)[inner], detail_of(probe)[inner], cv2.TM_CCOEFF_NORMED)
     _, correlation, _, (left, top) = cv2.minMaxLoc(scores)
     return correlation, left, top
 
@@ -107,8 +103,3 @@ def _correlations(seen: Array, tiles: Array) -> tuple[Array, Array]:
     tiles = tiles - tiles.mean(axis=1, keepdims=True)
     variations = (sums(np.square(tiles)) - np.square(sums(tiles)) / counts).clip(0)
     return seen @ tiles.T / np.sqrt(np.vecdot(seen, seen)[:, None] * variations + 1e-6), counts
-
-
-def _detail(grey: Array) -> Array:
-    fine, coarse = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in DETAIL_SIGMAS)
-    return fine - coarse

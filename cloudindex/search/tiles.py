@@ -8,7 +8,8 @@ import numpy as np
 
 from cloudindex.arrays import Array
 from cloudindex.errors import ImageError
-from cloudindex.regions.patches import Place, best_match, grey_of, likely_places, probe_of
+from cloudindex.regions.grey import grey_of
+from cloudindex.regions.patches import Place, best_match, likely_places, probe_of
 from cloudindex.search.candidates import Candidates, Tier
 from cloudindex.search.outside import Patch
 from cloudindex.search.query import Query, Scope

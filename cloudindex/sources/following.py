@@ -8,7 +8,7 @@ from typing import Any
 
 from cloudindex.checks import check_id, check_list, check_path
 from cloudindex.errors import ArgumentError, FolderError
-from cloudindex.sources.walk import excluder, is_within
+from cloudindex.sources.walk import LITTER, excluder, is_within
 from cloudindex.store import columns
 from cloudindex.store.records import Source
 from cloudindex.store.view import View
@@ -81,4 +81,5 @@ def _covers(outer: Source, inner: Source) -> bool:
         return False
     names = Path(inner_root).relative_to(outer_root).parts
     steps = accumulate(names, lambda path, name: f"{path}/{name}")
-    return not any(name.startswith(".") for name in names) and not any(map(excluder(outer.exclude), steps))
+    hidden = any(name.startswith(".") or name in LITTER for name in names)
+    return not hidden and not any(map(excluder(outer.exclude), steps))

@@ -46,10 +46,12 @@ class StoredPicture:
             page = (0, 0, *entry.size)
             covered = page if self.evidence else entry.extent
             return replace(_cut(stand_in, covered, box or page, area), size=entry.size)
-        cause = f"{self.path} is missing or has changed" if self.path else "it was added without them"
-        raise ImageError(
-            f"this needs the pixels of {entry.id!r:.200}, but {cause}; an index with regions keeps previews"
-        )
+        if self.path:
+            cause = f"{self.path} is missing or has changed: put it back, or sync"
+        else:
+            cause = "it was added without them"
+        hint = ". An index with regions keeps previews" if entry.size else ""
+        raise ImageError(f"this needs the pixels of {entry.id!r:.200}, but {cause}{hint}")
 
 
 def is_as_indexed(file: File, path: str) -> bool:

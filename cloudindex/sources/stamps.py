@@ -13,11 +13,13 @@ from PIL import Image
 from cloudindex.clouds.cloud import Cloud
 from cloudindex.images.edition import edition
 from cloudindex.images.files import as_image_errors, open_bytes
+from cloudindex.images.readers.memory import image_page
 from cloudindex.store.records import Stamp
 
 _LIMIT = 2**63 - 1  # nanoseconds that a record can hold. Windows' zero time, in 1601, lies beyond.
 # How far apart two writes must be to get different times: on FAT and the like, and on other file systems.
 _COARSE_TICK, _FINE_TICK = 2.0, 0.012
+_USUAL_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I", "I;16", "F")  # which the values and palette imply
 
 
 def stamp_of(status: os.stat_result, readers: int) -> Stamp:
@@ -69,13 +71,22 @@ def digest_of(file: IO[bytes]) -> bytes:
 
 
 def digest_at(path: str) -> bytes:
+    """The digest of the file at a path."""
     with open_bytes(path) as file:
         return digest_of(file)
 
 
 def digest_of_values(image: Any) -> bytes:
     """The digest of an image that is not encoded: an array, a PIL image or a Cloud."""
-    palette = image.getpalette() if isinstance(image, Image.Image) else None
+    meaning = _meaning_of(image) if isinstance(image, Image.Image) else (None,)
     array: Any = np.ascontiguousarray(image.points if isinstance(image, Cloud) else image)
-    seed = xxhash.xxh3_64_intdigest(repr((array.shape, array.dtype, palette)).encode())
+    seed = xxhash.xxh3_64_intdigest(repr((array.shape, array.dtype, *meaning)).encode())
     return xxhash.xxh3_128_digest(array, seed)
+
+
+def _meaning_of(image: Image.Image) -> tuple[Any, ...]:
+    """What decides how a PIL image's values look. A plain one has the digest of its array."""
+    notes, clear = image_page(image).notes, image.info.get("transparency")
+    usual = notes.orientation == 1 and not notes.icc_profile and clear is None and image.mode in _USUAL_MODES
+    others = () if usual else (image.mode, notes.orientation, notes.icc_profile, clear)
+    return image.getpalette(), *others

@@ -1,6 +1,7 @@
 """One source as it is now, beside the files that the index holds of it."""
 
 import os
+import shlex
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -44,10 +45,7 @@ def survey(store: Store, source: Source, prune: bool) -> Survey:
 
     known, failures, others = store.read(recall)
     if not os.path.isdir(source.root):
-        raise FolderError(
-            f"there is no folder {source.root}, so its images were kept. If they are gone for good, "
-            "sync an empty folder with --prune or prune=True"
-        )
+        raise FolderError(f"there is no folder {source.root}" + (_how_to_drop(source) if known else ""))
     listing = walk(source, [other.root for other in others])
     files = listing.files
     missing = known.keys() - files.keys()
@@ -80,6 +78,13 @@ def survey(store: Store, source: Source, prune: bool) -> Survey:
     return found
 
 
+def _how_to_drop(source: Source) -> str:
+    return (
+        ", so its images were kept. Not even --prune removes them: if they are gone for good, use "
+        f"`cloudindex sources INDEX --remove {shlex.quote(source.name)}` or remove_source({source.name!r})"
+    )
+
+
 def _has_images(listing: Listing) -> bool:
     return bool(listing.dangling) or any(map(has_image_suffix, listing.files))
 
@@ -96,9 +101,12 @@ def _shown(place: str, known: dict[str, Stamp]) -> str:
 
 def _out_of_reach(listing: Listing, source: Source, missing: set[str]) -> dict[str, str]:
     """The subfolders and links whose images may well be there, though they can't be seen."""
-    empty_drives = [drive for drive in source.drives if not any(id.startswith(drive) for id in listing.files)]
+    if not missing or not (source.drives or listing.dangling or listing.unreadable):
+        return {}
+    places = {place for id in missing for place in _places_of(id)}
+    occupied = {place for id in listing.files for place in _places_of(id)} if source.drives else set()
+    empty_drives = [drive for drive in source.drives if drive not in occupied]
     reasons = dict.fromkeys(empty_drives + listing.dangling, "it looks unplugged") | listing.unreadable
-    places = {place for id in missing for place in _places_of(id)} if reasons else set()
     return {
         place: f"{reason}, so its images were kept. {PRUNE}"
         for place, reason in reasons.items()

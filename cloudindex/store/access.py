@@ -42,7 +42,7 @@ def _give(target: Path, owner: int, group: int) -> bool:
 
 
 def _copy_acls(model: Path, target: Path) -> None:
-    """With an access control list, the mode's group bits are a mask, and alone they would grant too much."""
+    """Copy access control lists. With one, the mode's group bits are a mask, and alone grant too much."""
     if hasattr(os, "listxattr"):
         for name in set(_ACLS) & set(_attributes(model)):
             os.setxattr(target, name, os.getxattr(model, name))

@@ -46,6 +46,7 @@ def shared_environment(folder: Path, sound: bool) -> "Environment":
 
 
 def open_lmdb(folder: Path, **options: Any) -> Any:
+    """Open a data folder with the options that every opening of it must share."""
     return lmdb.open(os.fsencode(folder), max_readers=READERS, max_spare_txns=0, mode=0o666, **options)
 
 
@@ -146,7 +147,7 @@ class Environment:
 
 
 def _drop_inherited() -> None:
-    """Closing an environment in a forked child would free the parent's reader slots. Dropping it is safe."""
+    """Let go of the environments in a forked child. Closing them would free the parent's reader slots."""
     while _environments:
         if environment := _environments.popitem()[1]():
             environment.lmdb = None

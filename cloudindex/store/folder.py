@@ -39,6 +39,7 @@ def damaged(path: Path, cause: str) -> DamagedIndexError:
 
 
 def data_folder(path: Path, number: int) -> Path:
+    """Where an index keeps its data folder of this number."""
     return path / f"data-{number}"
 
 
@@ -94,5 +95,5 @@ def _format(path: Path) -> int | None:
     with disk_errors(path):
         try:
             return int(json.loads((path / MARKER).read_bytes())["format"])
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
+        except (FileNotFoundError, ValueError, KeyError, TypeError, OverflowError):
             return None

@@ -83,7 +83,7 @@ def _create(target: Path, model: Path, size: int = 0) -> None:
 
 
 def _close_inherited() -> None:
-    """A forked child would keep the lock of a parent that is killed."""
+    """Close the lock files in a forked child, which would otherwise keep the lock of a killed parent."""
     while _open_locks:
         _open_locks.pop().close()
 

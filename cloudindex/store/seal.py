@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 
 class Seal(NamedTuple):
+    """How the data file stood after a commit."""
+
     size: int = 1  # Without a seal, the file must still not be empty: LMDB would start a new database in it.
     written: int = 0  # the date that a copy can keep, and any program can set
     commit: int = 0
@@ -94,7 +96,10 @@ def check_data(folder: Path) -> tuple[os.stat_result, bool]:
 
 
 def _matches(folder: Path, seal: Seal, status: os.stat_result) -> bool:
-    """A read-only copy is trusted by the date that copying keeps, or each opening would read it through."""
+    """Whether the data file is as its seal says.
+
+    A read-only copy is trusted by the date that copying keeps, or each opening would read it through.
+    """
     if (status.st_size, status.st_mtime_ns) != (seal.size, seal.written):
         return False
     return status.st_ctime_ns == seal.changed or not os.access(folder / SEAL, os.W_OK)

@@ -26,9 +26,8 @@ def new_index(path: Path, fill: Fill, timeout: float, like: Path | None = None) 
     if not folder.is_vacant(path):
         raise taken
     with disk_errors(path):
-        allowed = (
-            path.stat().st_mode | 0o7000 if path.exists() else 0o7777
-        )  # The user's own is never widened.
+        # A folder that the user made never gets a wider mode than it had.
+        allowed = path.stat().st_mode | 0o7000 if path.exists() else 0o7777
         path.mkdir(PRIVATE if like else 0o777, parents=True, exist_ok=True)
         if like:
             copy_access(like, path.resolve(), allowed)

@@ -23,6 +23,7 @@ _DEEP, _MONOCHROME, _HALF_ACROSS, _HALF_DOWN = 0x40, 0x10, 0x08, 0x04  # flags i
 
 
 def pages(file: IO[bytes], format: str) -> list[Page]:
+    """The file's one page, from its header."""
     return [_avif_page(file) if format == "AVIF" else _heic_page(file)]
 
 
@@ -131,7 +132,7 @@ def _load_thumbnail(image: Any) -> Raster:
 
 
 def _load_heic(file: IO[bytes]) -> Raster:
-    """The plugin would copy the pixels again, and give black for a cut file under LOAD_TRUNCATED_IMAGES."""
+    """Decode it whole, without the plugin. That copies the pixels, and may give black for a cut file."""
     from pillow_heif import open_heif
 
     file.seek(0)

@@ -23,6 +23,7 @@ quieten("imagecodecs")
 
 
 def pages(file: IO[bytes], format: str) -> list[Page]:
+    """The file's one page, from its header."""
     is_bare = read_at(file, 0, 2) == b"\xff\x4f"
     found = [(b"jp2c", Span(0, length_of(file)))] if is_bare else list(boxes(file))
     places = dict(reversed(found))

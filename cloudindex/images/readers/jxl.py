@@ -32,6 +32,7 @@ class _Bits:
 
 
 def pages(file: IO[bytes], format: str) -> list[Page]:
+    """The file's one page, from its header."""
     start, found = 0, {}
     if read_at(file, 0, 2) != b"\xff\x0a":
         for name, span in boxes(file):

@@ -23,6 +23,7 @@ _IN_PLACE = ("raw", "gif", "bcn", "tga_rle")  # decoders in C. Those in Python b
 
 
 def pages(file: IO[bytes], format: str) -> list[Page]:
+    """The file's one page, from its header."""
     image = open_plugin(file, format)
     notes = Notes(icc_profile=image.info.get("icc_profile"))
     if format == "PPM" and (white := _ppm_white(image)) > 255:
@@ -92,7 +93,7 @@ def _ppm_white(image: Any) -> int:
 
 
 def _plan_deep_ppm(file: IO[bytes], image: Any, white: int, need: Need) -> Plan:
-    """Pillow would scale colour to 8 bits by the header alone, and one value at a time."""
+    """Read the values ourselves. Pillow scales colour to 8 bits by the header alone, one at a time."""
     tile, shape = image.tile[0], (image.height, image.width, len(image.getbands()))
     count, is_text = math.prod(shape), tile.codec_name == "ppm_plain"
 

@@ -34,6 +34,7 @@ quieten("imagecodecs")
 
 
 def pages(file: IO[bytes], format: str) -> list[Page]:
+    """The file's one page, from its header."""
     width, height, bits, colour_type = struct.unpack(">IIBB", read_at(file, 16, 10))
     check_size(width, height)
     spans = [[0, 8]]  # the starts and ends of the runs of bytes that the decoder needs

@@ -44,6 +44,7 @@ class _Planes:
 
 
 def pages(file: IO[bytes], format: str) -> list[Page]:
+    """The file's one page, from its header."""
     channels, height, width, bits, colour_mode = _HEADER.unpack(read_at(file, 0, _HEADER.size))
     check_size(width, height)
     if bits not in _TYPES or colour_mode not in _MODES or channels < _MODES[colour_mode][1]:

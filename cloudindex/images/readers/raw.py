@@ -22,6 +22,7 @@ _ORIENTATIONS = (1, 2, 4, 3, 5, 8, 6, 7)  # Exif's number for each of LibRaw's "
 
 
 def pages(file: IO[bytes], format: str) -> list[Page]:
+    """The file's one page, from its header."""
     with _open(file) as raw:
         sizes = raw.sizes
         preview, preview_tags = _preview(raw)

@@ -44,6 +44,7 @@ quieten("tifffile")
 
 
 def pages(file: IO[bytes], format: str) -> Sequence[Page]:
+    """The file's pages, or the one page of a camera's RAW file that is laid out as a TIFF."""
     # These two kinds would have all their directories read at once, in a lighter form that lacks tags.
     tiff = tifffile.TiffFile(file, name="picture.tif", is_scanimage=False, is_lsm=False)
     first = tiff.pages.first

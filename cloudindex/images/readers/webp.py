@@ -19,6 +19,7 @@ _ALPHA_FLAG = 0x10
 
 
 def pages(file: IO[bytes], format: str) -> list[Page]:
+    """The file's one page, from its header."""
     first: dict[bytes, tuple[int, int]] = {}  # the start and length of the first chunk of each name
     frames = 0
     for name, start, length in _chunks(file):
