@@ -84,3 +84,9 @@ def test_records_that_are_read_together_are_checked(tmp_path, table, harm):
             index._store.write(spoil)
         with pytest.raises(DamagedIndexError, match=harm):
             index.search(cloud(6), k=12)
+
+
+@pytest.mark.parametrize("options", [{}, {"k": 100}, {"distinct": True}])
+def test_a_batch_on_several_threads_gives_each_query_its_own_hits(large, options):
+    asked = large.ids()[:70]
+    assert large.search_many(ids=asked, **options) == [large.search(id=id, **options) for id in asked]

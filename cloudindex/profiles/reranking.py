@@ -3,6 +3,7 @@
 Each function takes a batch of b queries, and gives each the scores that it would get alone.
 """
 
+from collections.abc import Sequence
 from functools import cache, reduce
 
 import numpy as np
@@ -32,7 +33,7 @@ def direct_scores(distances: Array) -> Array:
     return 1 / np.add(distances, 1, dtype=np.float64)
 
 
-def rerank(queries: Array, vectors: Array, distances: Array) -> Array:
+def rerank(queries: Array, vectors: Sequence[Array] | Array, distances: Array) -> Array:
     """Scores (b, n) from 0 to 1, which raise the images that are linked to the query's nearest ones.
 
     `queries` is shaped (b, width). `distances` (b, n) are those of their shortlists, in rising order,
@@ -45,8 +46,9 @@ def rerank(queries: Array, vectors: Array, distances: Array) -> Array:
     weights = PULL * (scores[:, SEEDS // 2, None] - scores[:, count - 1, None])
     for start in range(0, len(scores), _QUERIES_AT_ONCE):
         some = slice(start, start + _QUERIES_AT_ONCE)
-        links = _links(vectors[some, :count] - queries[some, None])
-        scores[some, :count] += weights[some] * _reach(links, distances[some, :count])
+        points = np.array([each[:count] for each in vectors[some]])
+        points -= queries[some, None]
+        scores[some, :count] += weights[some] * _reach(_links(points), distances[some, :count])
     return scores / (1 + weights)
 
 

@@ -14,7 +14,7 @@ from cloudindex.search.candidates import Candidates, Tier
 from cloudindex.search.columns import group_numbers
 from cloudindex.search.copies import is_repeat
 from cloudindex.search.hits import Hit, hit_of
-from cloudindex.search.query import Scope
+from cloudindex.search.query import NO_TURNS, Scope
 from cloudindex.store.records import Entry, PixelBox
 from cloudindex.vectors.inverted_file import SAME_LISTS_UP_TO
 
@@ -42,15 +42,17 @@ def pages(
         # Asked for more, an approximate search may find a better hit. So its rounds are the same for every
         # k and offset, and pages neither overlap nor leave a gap.
         first = POOL if options.rerank else min(first, SAME_LISTS_UP_TO)
-    results = []
-    for query, candidates in zip(queries, rank(scope, queries, first), strict=True):
-        page, count = _Page(scope, excluded), first
-        while page.fill(candidates, count) and count < state.count:
+    found = rank(scope, queries, first)
+    filled = [_Page(scope, excluded) for _ in queries]
+    with NO_TURNS if options.distinct else scope.turn:  # Telling copies apart decodes pictures.
+        wanting = [page.fill(candidates, first) for page, candidates in zip(filled, found, strict=True)]
+    for query, page, wants_more in zip(queries, filled, wanting, strict=True):
+        count = first
+        while wants_more and count < state.count:
             count = max(count, SAME_LISTS_UP_TO) * GROWTH
             further = replace(scope, options=replace(options, rerank=False), still_open=page.still_open())
-            [candidates] = rank(further, [query], count)
-        results.append(page.hits)
-    return results
+            wants_more = page.fill(rank(further, [query], count)[0], count)
+    return [page.hits for page in filled]
 
 
 class _Page:

@@ -1,8 +1,9 @@
 """A search's options, and its queries resolved against one commit."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -23,6 +24,11 @@ from cloudindex.vectors.nearest import Shortlist, Vectors, distances_between, op
 AVERAGED_TILES = 256  # of a stored file that is a query as a whole
 
 Example: TypeAlias = str | Outside  # a picture as the caller gave it; a string is an id
+
+# A lock for the steps that need the GIL nearly all the time. Two threads that hand the GIL back and forth
+# are slower than one, so those of a batch take turns at such steps, while the others scan or decode.
+Turn: TypeAlias = AbstractContextManager[Any]
+NO_TURNS = nullcontext()
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,7 @@ class Scope:
     view: View
     cache: Cache
     options: Options
+    turn: Turn = NO_TURNS
     still_open: Array | None = None  # true at the rows that a page can still take, if not all
 
     @property

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, get_args
@@ -26,7 +27,7 @@ from cloudindex.search.hits import Hit
 from cloudindex.search.marks import Marks, ranked_with_marks
 from cloudindex.search.outside import Outside, describe_outside, describe_stored, vector_cloud
 from cloudindex.search.page import pages
-from cloudindex.search.query import Example, Options, Query, Scope
+from cloudindex.search.query import NO_TURNS, Example, Options, Query, Scope, Turn
 from cloudindex.search.steps import ranked
 from cloudindex.search.words import TextQuery, ranked_by_words
 from cloudindex.sources.pixels import StoredPicture
@@ -95,7 +96,7 @@ class Requests:
         with serial_blas():
             return describe_stored(self.pipeline, self.stored_picture(id), box)
 
-    def search(self, examples: Sequence[Example], options: Options) -> list[list[Hit]]:
+    def search(self, examples: Sequence[Example], options: Options, turn: Turn = NO_TURNS) -> list[list[Hit]]:
         """A page of hits for each example, all from one commit."""
 
         def work(scope: Scope) -> list[list[Hit]]:
@@ -103,7 +104,7 @@ class Requests:
 
         # One stored profile is compared without BLAS's threads, so the host's setting is left alone.
         light = len(examples) == 1 and isinstance(examples[0], str) and options.method != "ranking"
-        return self._answer(work, len(examples), examples, options, light)
+        return self._answer(work, len(examples), examples, options, light, turn)
 
     def search_many(
         self, images: Any, ids: Any, texts: Any, vectors: Any, options: Options
@@ -114,13 +115,13 @@ class Requests:
         if texts is not None:
             return map_chunks(partial(self._by_words, options=options), self._embedded(texts), BATCH)
         _check_no_words(options)
+        search = partial(self.search, options=options, turn=threading.Lock())
         if vectors is not None:
             rows = [Cloud(row[None]) for row in unit_vectors(self.pipeline, vectors, "vectors")]
-            examples = [describe_outside(self.pipeline, row) for row in rows]
-            return map_chunks(partial(self.search, options=options), examples, BATCH)
+            return map_chunks(search, [describe_outside(self.pipeline, row) for row in rows], BATCH)
         if ids is not None:
-            return map_chunks(partial(self.search, options=options), check_list("ids", ids), BATCH)
-        return search_images(self.pipeline, images, partial(self.search, options=options))
+            return map_chunks(search, check_list("ids", ids), BATCH)
+        return search_images(self.pipeline, images, search)
 
     def search_one(
         self,
@@ -189,12 +190,13 @@ class Requests:
         examples: Sequence[Example],
         options: Options,
         light: bool = False,
+        turn: Turn = NO_TURNS,
     ) -> list[list[Hit]]:
         """Run `work` on the latest commit. An empty index has no fit, and gives `count` empty pages."""
 
         def read(view: View) -> list[list[Hit]]:
             if view.state.count:
-                return work(Scope(view, self.cache, options))
+                return work(Scope(view, self.cache, options, turn))
             for example in examples:
                 if not isinstance(example, Outside):
                     view.row(example)

@@ -25,7 +25,8 @@ def ranked(scope: Scope, queries: Sequence[Query], count: int) -> list[Candidate
     found = shortlist(scope, queries, count, space)
     extras = Extras(scope.view, space.inverted if space else None)
     if options.rerank:
-        rerank(scope, queries, found, extras)
+        with scope.turn:
+            rerank(scope, queries, found, extras)
     if options.finds_copies:
         pin_copies(scope, queries, found, extras)
     for query, candidates in zip(queries, found, strict=True):
@@ -65,7 +66,7 @@ def rerank(scope: Scope, queries: Sequence[Query], found: Sequence[Candidates], 
     for alike in by_length.values():
         scores = reranking.rerank(
             np.array([query.vector for query, _ in alike]),
-            np.array([candidates.vectors[: reranking.POOL] for _, candidates in alike]),
+            [candidates.vectors for _, candidates in alike],
             np.array([candidates.distances for _, candidates in alike]),
         )
         if scope.fit.has_details:
