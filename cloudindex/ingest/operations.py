@@ -93,6 +93,8 @@ def _updated(held: Fields, fields: Fields) -> Fields:
 
 def remove_ids(ids: Sequence[str], missing_ok: bool, edit: Edit) -> None:
     """Remove files with their fields, and the fields that were kept under their ids."""
+    if any(isinstance(id, list | tuple | set) for id in ids):
+        raise ArgumentError("each id is an argument of its own: for a list of them, write remove(*ids)")
     for id in () if missing_ok else ids:
         edit.row(id)
     rows = {row for id in ids for row in edit.rows_named(check_id(id))}
@@ -109,6 +111,7 @@ def freeze(edit: Edit) -> None:
     if not edit.state.generation:
         raise ArgumentError("there are no prototypes to freeze yet: add images first")
     edit.state.frozen = True
+    edit.abandon_staged()
 
 
 def thaw(edit: Edit) -> None:

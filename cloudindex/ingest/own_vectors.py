@@ -17,14 +17,18 @@ def add_vectors(
     writer: Writer, ids: Iterable[str], matrix: Any, metadata: Iterable[Mapping[str, Any] | None] | None
 ) -> None:
     """Check all of the vectors, and then store them in commits of bounded size."""
-    ids, vectors = (
-        [check_id(id) for id in check_list("ids", ids)],
-        unit_vectors(writer.pipeline, matrix, "vectors"),
-    )
-    fields = [{}] * len(ids) if metadata is None else [*map(check_metadata, check_list("metadata", metadata))]
-    if not len(ids) == len(vectors) == len(fields):
+    ids = [check_id(id) for id in check_list("ids", ids)]
+    vectors = unit_vectors(writer.pipeline, matrix, "vectors")
+    if len(ids) != len(vectors):
         raise ArgumentError(
-            f"there are {len(ids)} ids for {len(vectors)} vectors and {len(fields)} metadata dicts"
+            f"there are {len(ids)} ids for {len(vectors)} vectors: give a matrix with one row for each id"
+        )
+    if isinstance(metadata, Mapping):
+        raise ArgumentError("metadata is a list with a dict for each vector, as in [{'label': 'cat'}, ...]")
+    fields = [{}] * len(ids) if metadata is None else [*map(check_metadata, check_list("metadata", metadata))]
+    if len(fields) != len(ids):
+        raise ArgumentError(
+            f"there are {len(fields)} metadata dicts for {len(ids)} vectors: give one for each"
         )
     channel = writer.pipeline.channels[0].name
     features = {channel: vectors.shape[1]}

@@ -1,7 +1,9 @@
 """What each kind of result does to the index."""
 
+import os
+
 from cloudindex.describe import check_features
-from cloudindex.errors import ArgumentError, CloudIndexError
+from cloudindex.errors import ArgumentError, CloudIndexError, ImageError
 from cloudindex.ingest.inheritance import inherit, merged, retire
 from cloudindex.ingest.jobs import Described, Job, Refused, Result, Unchanged
 from cloudindex.ingest.report import Report
@@ -81,6 +83,8 @@ class Batch:
         reason = str(result.error) if result.error else None
         if reason:
             self.report.skipped[job.id], self.last_error = reason, result.error
+            if isinstance(result.error, ImageError) and isinstance(job.image, str | os.PathLike):
+                self.last_error = ImageError(f"{job.image!s:.300}: {reason}", result.error.transient)
         else:
             self.report.ignored += 1
         if job.source is not None or job.earlier:

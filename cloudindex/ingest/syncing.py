@@ -43,7 +43,7 @@ def apply_changes(writer: Writer, changes: Changes, more: MoreMetadata | None) -
         writer.store.write(partial(_rearrange, changes))
     writer.report = _report(changes)
     writer.ingest(map(job, changes.describe), len(changes.describe))
-    writer.settle()
+    writer.settle(whole=True)
 
 
 def preview_changes(changes: Changes, view: View) -> Report:

@@ -10,10 +10,12 @@ from functools import partial
 
 from cloudindex.cache import Cache
 from cloudindex.errors import CloudIndexError
-from cloudindex.ingest.generations import encode_new, fit_is_due, refit
+from cloudindex.ingest.encoding import encode_new
+from cloudindex.ingest.generations import refresh_fit
 from cloudindex.ingest.jobs import Job, Refused, Result
 from cloudindex.ingest.report import Report
 from cloudindex.ingest.storing import Batch
+from cloudindex.ingest.waste import compact_if_wasteful
 from cloudindex.ingest.workers import Workers, describe_all
 from cloudindex.inspection import outgrown
 from cloudindex.store.edit import Edit
@@ -23,7 +25,6 @@ from cloudindex.vectors.refresh import refresh_inverted_files
 COMMIT_SECONDS = 1.0  # the work that a crash may cost, against the cost of a commit
 LAST_COMMIT = 2  # The last may gather for this many times as long, which spares a short build a second fit.
 MAX_COMMIT = 8192  # files, which bounds the memory of results that wait
-
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +36,7 @@ class Writer:
         self.store, self.cache, self.pipeline = store, cache, cache.pipeline
         self.workers, self.report = workers, Report()
         self.last_error: CloudIndexError | None = None  # of the last job that was refused
+        self._before = store.read(lambda view: view.state)
 
     def ingest(self, jobs: Iterable[Job], total: int | None) -> None:
         """Describe the jobs on the workers, and commit their results as they come."""
@@ -64,11 +66,18 @@ class Writer:
         self.report.include(batch.report)
         self.last_error = batch.last_error or self.last_error
 
-    def settle(self, building: bool = False) -> None:
-        """Bring the fit and the inverted files up to date, where enough has changed."""
-        if self.store.read(lambda view: fit_is_due(view.state, self.pipeline, building)):
-            refit(self.store, self.pipeline, provisional=building)
+    def settle(self, building: bool = False, whole: bool = False) -> None:
+        """Bring the fit and the inverted files up to date, where enough has changed.
+
+        A small write to a large index does only its share of a re-fit, unless the `whole` is asked for.
+        """
+        before, now = self._before, self.store.read(lambda view: view.state)
+        added = now.next_row - before.next_row
+        removed = before.count + added - now.count
+        refresh_fit(self.store, self.pipeline, added + removed, building, whole)
         refresh_inverted_files(self.store, self.pipeline.preset.cosine, building)
+        if not building and 2 * added > now.count:  # Copying the index costs little beside such a write.
+            compact_if_wasteful(self.store)
         if not building and (warning := self.store.read(lambda view: outgrown(view.state))):
             self.report.warnings.append(warning)
             log.warning("%s", warning)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, product, starmap
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -30,13 +30,14 @@ from cloudindex.store.view import View
 
 
 class Edit(View):
-    """Changes to blocks of vectors and columns are gathered, and `finish` rewrites each block once.
-    Until then, reading a block gives it as the last commit left it."""
+    """Details, and changes to blocks of vectors and columns, are gathered, and `finish` writes each once.
+    Until then, reading them gives them as the last commit left them."""
 
     def __init__(self, path: Path, transaction: Any, state: State) -> None:
         super().__init__(path, transaction, state)
         self._vectors: dict[tuple[bytes, int], dict[int, Array | None]] = defaultdict(dict)
         self._columns: dict[tuple[str, int], dict[int, list[Any]]] = defaultdict(dict)
+        self._details: dict[bytes, bytes] = {}
 
     def put(self, key: bytes, payload: bytes, last: bool = False) -> None:
         """Store a value with its checksum. `last` promises that no key is greater."""
@@ -44,6 +45,7 @@ class Edit(View):
             raise damaged(self.path, f"record {key.hex()} is out of place")
 
     def delete(self, key: bytes) -> None:
+        self._details.pop(key, None)
         self.transaction.delete(key)
 
     def clear(self, prefix: bytes, limit: int | None = None) -> None:
@@ -87,7 +89,8 @@ class Edit(View):
     def remove(self, file: File) -> None:
         """Delete a file and all its entries."""
         state = self.state
-        fitted = (keys.generation(state.generation, table) for table in (keys.REFERENCES, keys.DETAILS))
+        generations = [state.generation] + ([] if state.staged_until is None else [state.generation + 1])
+        fitted = starmap(keys.generation, product(generations, (keys.REFERENCES, keys.DETAILS)))
         tables = keys.FILES, keys.PARTS, keys.EVIDENCE, keys.WINDOWS, *fitted
         for entry in self.entries_of(file):
             self._unlist(entry)
@@ -95,8 +98,8 @@ class Edit(View):
             for table in tables:
                 self.delete(table + keys.number(entry.row))
             self.clear(keys.description(entry.row, ""))
-            for space in self.spaces:
-                self._set_vectors(state.generation, space, entry.row, [None] * space.per_entry)
+            for generation, space in product(generations, self.spaces):
+                self._set_vectors(generation, space, entry.row, [None] * space.per_entry)
             if state.inverted_files:
                 self.put(keys.REMOVED + keys.number(entry.row), b"")
         state.count -= len(file.rows)
@@ -174,7 +177,17 @@ class Edit(View):
                 keys.generation(generation, keys.REFERENCES) + keys.number(row), pack(encoding.references)
             )
         if encoding.details is not None:
-            self.put(keys.generation(generation, keys.DETAILS) + keys.number(row), encoding.details.tobytes())
+            key = keys.generation(generation, keys.DETAILS) + keys.number(row)
+            self._details[key] = encoding.details.tobytes()
+
+    def stage(self, fit: dict[str, Any]) -> None:
+        """Start the next generation, for later commits to fill. From now on, removals reach it too."""
+        self.put(keys.generation(self.state.generation + 1, keys.FIT), pack(fit))
+        self.state.staged_until, self.state.staged_changes = 0, self.state.changes
+
+    def abandon_staged(self) -> None:
+        """Leave the next generation to be deleted."""
+        self.state.staged_until = None
 
     def switch(self, generation: int, fit: dict[str, Any], provisional: bool) -> None:
         """Make a generation current. Its vectors are all written, in this commit or earlier ones."""
@@ -182,7 +195,7 @@ class Edit(View):
         self.put(keys.generation(generation, keys.FIT), payload)
         state.fit_digest = checksum(keys.number(generation), payload)
         state.generation, state.fitted_count, state.changes = generation, state.count, 0
-        state.provisional = provisional
+        state.provisional, state.staged_until = provisional, None
         self.use_inverted_files({})
 
     def use_inverted_files(self, saved: dict[str, dict[str, Any]]) -> None:
@@ -194,6 +207,11 @@ class Edit(View):
 
     def finish(self) -> None:
         """Write the gathered blocks and the state. It is the last call before the commit."""
+        # LMDB splits a page in the middle, so keys that come in order leave a third of each page empty.
+        # Every other key, from the last, leaves exactly half, which the rest then fill.
+        details = sorted(self._details.items())
+        for key, payload in details[::2][::-1] + details[1::2]:
+            self.put(key, payload)
         for (prefix, block), vectors in self._vectors.items():
             self._rewrite_vectors(prefix + keys.number(block), vectors)
         for (name, block), values in self._columns.items():

@@ -71,6 +71,9 @@ class State:
     changes: int = 0  # entries added and removed since the fit
     provisional: bool = False  # whether the fit was made partway through a build
     frozen: bool = False
+    # While later writes are to go on filling the next generation: the first row that it lacks.
+    staged_until: int | None = None
+    staged_changes: int = 0  # those of `changes` that came before that generation's fit was learnt
     sources: dict[str, Source] = field(default_factory=dict)
     inverted_files: dict[str, dict[str, Any]] = field(default_factory=dict)  # by the name of the space
     rebuilt_from: str | None = None  # the index that `rebuild` fills this one from
