@@ -168,6 +168,7 @@ def test_a_kill_between_any_commits_loses_nothing(tmp_path, commits):
 
 def test_details_fill_their_pages(index):
     def fill(edit: Edit):
+        edit.put(keys.IDS, b"")  # At the very end of the database, pages would fill anyway.
         for row in range(3000):
             edit.encode(9, row, SimpleNamespace(vectors={}, references=None, details=np.zeros(160, np.int8)))
 

@@ -4,7 +4,7 @@ import logging
 import shutil
 
 from cloudindex.errors import DamagedIndexError, StorageError
-from cloudindex.store import folder
+from cloudindex.store import folder, platforms
 from cloudindex.store.store import Store
 from cloudindex.store.view import View
 
@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 
 def compact_if_wasteful(store: Store) -> None:
     """Compact an index of which much is free, if the disk has ample room. A failure leaves it as it was."""
+    if platforms.WINDOWS:  # There the file is as long as its map, whatever is free.
+        return
     used = store.read(_used_bytes)
     data = folder.data_folder(store.path, folder.current_number(store.path)) / folder.DATA
     waste = data.stat().st_size - used
