@@ -276,6 +276,20 @@ def test_an_ordinary_avif_or_heic_fits_the_budget_up_to_the_pixel_limit(format):
     assert pixel_bytes * MAX_PIXELS < DEFAULT_MB << 20
 
 
+def test_an_avif_beyond_its_decoders_limit_is_not_called_damaged():
+    content = encoded(PLAIN, "AVIF").replace(struct.pack(">II", 300, 200), struct.pack(">II", 20000, 14000))
+    with pytest.raises(ImageError, match="limit of 1 to 268,435,456"):
+        decode(content, 100)
+
+
+def test_a_jpeg_2000_that_openjpeg_would_complain_of_is_refused_first(capfd):
+    content = bytearray(FILES["JPEG2000 bare"]())
+    content[46] = 3  # the second component's step across
+    with pytest.raises(ImageError, match="subsampled"):
+        decode(bytes(content), 100)
+    assert capfd.readouterr().err == ""
+
+
 def test_a_cut_dng_is_refused_before_libraw_can_complain(capfd):
     with pytest.raises(ImageError, match="cut short"):
         decode(dng(RGB)[:-999], 100)

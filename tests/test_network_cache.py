@@ -12,7 +12,7 @@ import pytest
 
 from cloudindex import StorageError, UnavailableError, VersionError
 from cloudindex.networks import cache
-from cloudindex.networks.cache import fetch, read_parts
+from cloudindex.networks.cache import cache_file, fetch, read_parts
 from cloudindex.networks.network import WEIGHTS_FILE, Network
 from tests.conftest import python
 
@@ -68,6 +68,12 @@ def downloads(weights, monkeypatch):
 
 def forwards(network, weights=None):
     return read_parts(network, ["forwards"], weights and str(weights))[0].tobytes()
+
+
+def test_what_a_killed_conversion_left_is_deleted_by_the_next(network, tmp_path):
+    abandoned = tmp_path / "cache" / f"{cache_file(network).stem}-staging-x"
+    abandoned.mkdir(parents=True)
+    assert fetch(network).is_file() and not abandoned.exists()
 
 
 def test_the_pinned_revision_is_downloaded_and_converted_once(network, downloads, conversions, caplog):

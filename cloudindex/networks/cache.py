@@ -108,10 +108,14 @@ def _convert(network: Network, folder: Path | None) -> dict[str, Array]:
 
 def _save(path: Path, parts: dict[str, Array]) -> None:
     """Write the file beside its place and then move it there, so that no reader sees half of it."""
+    import shutil
     import tempfile
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as staging:
+    prefix = f"{path.stem}-staging-"
+    for abandoned in path.parent.glob(prefix + "*"):  # by a process that was killed
+        shutil.rmtree(abandoned, ignore_errors=True)
+    with tempfile.TemporaryDirectory(prefix=prefix, dir=path.parent) as staging:
         np.savez(Path(staging, path.name), **parts)  # type: ignore[arg-type]
         os.replace(Path(staging, path.name), path)
 

@@ -14,8 +14,9 @@ from cloudindex.images.page import ImageRaster, Need, Page, Plan, Raster, Size, 
 from cloudindex.images.readers.boxes import Span, boxes
 from cloudindex.images.samples import Meaning, array_raster
 
+AVIF_MAX_PIXELS = 16384**2  # libavif calls a larger picture damaged.
 # The peak memory, in bytes for each pixel, as `python -m tools.reading memory` measures it.
-AVIF_BAND_BYTES = 2.1  # beside the decoded planes: for each band of the result, which is copied once
+AVIF_BAND_BYTES = 2.15  # beside the decoded planes: for each band of the result, which is copied once
 # By whether the chroma is 4:2:0, which libheif converts in one step, and whether there are over 8 bits.
 HEIC_BYTES = {(True, False): 5, (True, True): 8, (False, False): 9, (False, True): 15}
 HEIC_ALPHA_SHARE = 0.7  # what alpha adds to those, at most
@@ -28,9 +29,12 @@ def pages(file: IO[bytes], format: str) -> list[Page]:
 
 
 def _avif_page(file: IO[bytes]) -> Page:
-    size, frames, mode, profile, exif, orientation, xmp = _open_avif(file).get_info()
-    check_size(*size)
     properties = _avif_properties(file)
+    for name, span, is_main in properties:
+        if name == b"ispe" and is_main:
+            width, height = struct.unpack(">4xII", read_at(file, span.start, 12))
+            check_size(width, height, AVIF_MAX_PIXELS)
+    size, frames, mode, profile, exif, orientation, xmp = _open_avif(file).get_info()
     notes = read_notes(exif_tags(exif), xmp, profile, _avif_colour_codes(file, properties))
     planes = [_plane_bytes(read_at(file, *span), mode) for name, span, _ in properties if name == b"av1C"]
     pixel = max(planes, default=2 * len(mode)) + AVIF_BAND_BYTES * len(mode)

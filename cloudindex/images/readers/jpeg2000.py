@@ -18,6 +18,8 @@ from cloudindex.images.samples import Meaning, array_raster, usual_meaning
 SAMPLE_BYTES = 6  # OpenJPEG holds each sample in four bytes, beside the result.
 _EXIF_UUID, _XMP_UUID = b"JpgTiffExif->JP2", bytes.fromhex("be7acfcb97a942e89c71999491e3afac")
 _CMYK = b"\x01\0\0\0\0\0\x0c"  # the content of a `colr` box
+# The steps across of the first three components, and their steps down: 4:4:4, 4:2:2 and 4:2:0.
+_SUBSAMPLINGS = (1, 1, 1, 1, 1, 1), (1, 2, 2, 1, 1, 1), (1, 2, 2, 1, 2, 2)
 
 quieten("imagecodecs")
 
@@ -34,6 +36,10 @@ def pages(file: IO[bytes], format: str) -> list[Page]:
     )
     size, bits = (right - left, bottom - top), (depth & 0x7F) + 1  # The top bit says that it is signed.
     check_size(*size)
+    components = read_at(file, places[b"jp2c"].start + 42, 9)  # each one's depth, and steps across and down
+    steps = *components[1::3], *components[2::3]
+    if bands >= 3 and steps not in _SUBSAMPLINGS:  # OpenJPEG would print a complaint, and then fail.
+        raise ValueError("its colours are subsampled in a rare way")
     header = dict(reversed(list(boxes(file, places[b"jp2h"])))) if b"jp2h" in places else {}
     colour = read_at(file, *header[b"colr"]) if b"colr" in header else b""
     extras = {

@@ -93,13 +93,14 @@ def _develop(file: IO[bytes], half: bool) -> Raster:
     logger.debug("a RAW file is developed, since it has no preview that is large enough")
     # OpenMP hangs in the child of a process that has used it, unless it keeps to one thread.
     with _open(file) as raw, _thread_pools().limit(limits=1, user_api="openmp"):
+        try:
+            raw.unpack()
+        except rawpy.LibRawIOError:
+            raise ImageError(CUT_SHORT) from None
         # Asked for a white balance that the file lacks, LibRaw would make the picture grey on average.
         balanced = min(raw.camera_whitebalance[:3]) > 0
         # The curve is sRGB's, and turning is left to the caller.
-        try:
-            values = raw.postprocess(half_size=half, use_camera_wb=balanced, user_flip=0, gamma=(2.4, 12.92))
-        except rawpy.LibRawIOError:
-            raise ImageError(CUT_SHORT) from None
+        values = raw.postprocess(half_size=half, use_camera_wb=balanced, user_flip=0, gamma=(2.4, 12.92))
     return array_raster(values, None)
 
 
