@@ -14,7 +14,7 @@ import tifffile
 from PIL import ExifTags, Image, ImageOps
 
 from cloudindex import ArgumentError, FolderError, Index
-from cloudindex.copies import judge, nominate
+from cloudindex.copies import decoding, nominate, pair
 from cloudindex.store.view import View
 from tests.pictures import SCENES, cloud, encoded, ids, noise, save, scene
 from tools import copies_unlike as unlike
@@ -65,8 +65,8 @@ def family(synced):
 @pytest.fixture
 def decoded(monkeypatch):
     """Grows with each picture that is decoded for a comparison."""
-    calls, decode_page = [], judge.decode_page
-    monkeypatch.setattr(judge, "decode_page", lambda *given: calls.append(1) or decode_page(*given))
+    calls, decode_page = [], decoding.decode_page
+    monkeypatch.setattr(decoding, "decode_page", lambda *given: calls.append(1) or decode_page(*given))
     return calls
 
 
@@ -115,11 +115,20 @@ def test_a_crowd_of_one_template_is_sorted_out_in_linear_time(synced, monkeypatc
     for number in range(40):
         pages[f"{number}.png"] = page = blank.copy()
         unlike.ImageDraw.Draw(page).text((250, 250), f"No. {1000 + 37 * number}", "black", unlike.font(16))
-    calls, unlikeness = [], judge.unlikeness
-    monkeypatch.setattr(judge, "unlikeness", lambda *given: calls.append(1) or unlikeness(*given))
+    calls, unlikeness = [], pair.unlikeness
+    monkeypatch.setattr(pair, "unlikeness", lambda *given: calls.append(1) or unlikeness(*given))
     index = synced(pages | {f"copy{number}.jpg": jpeg(pages[f"{number}.png"], 60) for number in (3, 31)})
     assert [group.ids for group in index.duplicates()] == [["3.png", "copy3.jpg"], ["31.png", "copy31.jpg"]]
     assert len(calls) <= 3 * 42
+
+
+@pytest.mark.parametrize("turn", list(Image.Transpose))
+def test_turned_copies_are_found_in_a_crowd(synced, turn):
+    pages = {f"{number}.png": COFFEE.resize((403, 269)) for number in range(6)}
+    for number, page in enumerate(pages.values()):
+        unlike.ImageDraw.Draw(page).text((250, 230), f"No. {1000 + 37 * number}", "white", unlike.font(16))
+    index = synced(pages | {"turned.jpg": pages["4.png"].transpose(turn).reduce(1 + turn % 2)})
+    assert [group.ids for group in index.duplicates()] == [["4.png", "turned.jpg"]]
 
 
 def test_where_neither_has_lost_anything_the_name_and_then_the_age_decide(synced, files):

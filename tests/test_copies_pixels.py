@@ -1,6 +1,7 @@
 """Comparing two pictures: near copies, which has lost less, and shared parts."""
 
 import io
+from functools import partial
 
 import cv2
 import numpy as np
@@ -9,11 +10,11 @@ from PIL import ExifTags, Image, ImageOps
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from cloudindex.copies.compression import compression_of
+from cloudindex.copies.compression import compression_of, faded_grey
+from cloudindex.copies.content import outside_content
+from cloudindex.copies.decoding import decoded
 from cloudindex.copies.drift import NO_DRIFT, fit_drift
 from cloudindex.copies.edited import EDIT_AREA, Sketch, shared_part
-from cloudindex.copies.loss import less_lossy
-from cloudindex.copies.near import NEAR_AREA, unlikeness
 from cloudindex.copies.nominate import (
     BRIGHTNESS_SHARE,
     CONTRAST_SHARE,
@@ -24,7 +25,9 @@ from cloudindex.copies.nominate import (
     keys_of,
     patterns,
 )
-from cloudindex.copies.orientation import ORIENTATIONS, oriented, undoing
+from cloudindex.copies.orientation import ORIENTATIONS, followed_by, oriented, undoing
+from cloudindex.copies.pair import near_pair
+from cloudindex.copies.rounding import centred_blocks, cosines
 from cloudindex.copies.signature import GREY, signature, thumbnails
 from cloudindex.images.decode import decode
 from tests.pictures import encoded, noise, scene, tile
@@ -41,19 +44,20 @@ def opened(file):
     return Image.open(io.BytesIO(file)).convert("RGB")
 
 
-def orientation_between(one, other):
-    pair = patterns(b"".join(signature(decode(file, 128**2).pixels) for file in (one, other)))
-    return int(distances(pair[0], pair[1:]).argmin())
+def content_of(image):
+    return outside_content(image, signature(decode(image, 128**2).pixels))
 
 
 def verdict(one, other):
-    return unlikeness(decode(one, NEAR_AREA), decode(other, NEAR_AREA), orientation_between(one, other))
+    contents = content_of(one), content_of(other)
+    pair = patterns(contents[0].signature + contents[1].signature)
+    return near_pair(
+        *contents, int(distances(pair[0], pair[1:]).argmin()), partial(decoded, None), None, True
+    )
 
 
 def lead(one, other):
-    pixels = [decode(file, 10**8).pixels for file in (one, other)]
-    orientation = orientation_between(one, other)
-    return less_lossy(pixels[0], compression_of(one), pixels[1], compression_of(other), orientation)
+    return verdict(one, other).lead
 
 
 def sketch(image):
@@ -102,25 +106,64 @@ def test_a_planted_drift_is_recovered():
 def test_copies_are_near(kind):
     for picture in (scene("coffee", 400), scene("astronaut", 512), tile("gravel", 3)):
         original = jpeg(picture, 90)
-        assert verdict(original, COPIES[kind](opened(original), seeded()))[1] <= 1
+        assert verdict(original, COPIES[kind](opened(original), seeded()))
 
 
 @pytest.mark.parametrize("method", list(Image.Resampling))
 def test_a_page_is_near_its_copy_under_any_filter_but_a_changed_digit_is_not(method):
     page, changed = unlike.invoice(seeded(3))
     size = page.width * 2 // 3, page.height * 2 // 3
-    assert verdict(page, page.resize(size, method))[1] <= 1
-    assert verdict(page, changed.resize(size, method))[1] > 1
+    assert verdict(page, page.resize(size, method))
+    assert verdict(page, changed.resize(size, method)) is None
 
 
 @pytest.mark.parametrize("make", [*unlike.DRAWN, *unlike.FROM_PHOTOS], ids=lambda make: make.__name__)
 def test_look_alikes_are_not_near(make):
-    for seed in range(1 if make is unlike.large_page else 4):
+    for seed in range(1 if make in unlike.LARGE else 4):
         first, second = (
             make(seeded(seed)) if make in unlike.DRAWN else make(seeded(seed), scene("coffee", 400))
         )
-        assert verdict(jpeg(first, 90), jpeg(second, 90))[1] > 1
-        assert verdict(jpeg(first, 90), jpeg(second, 90 if make is unlike.still else 40))[1] > 1
+        assert verdict(jpeg(first, 90), jpeg(second, 90)) is None
+        for kind in ("quality 40", "half size"):
+            assert verdict(jpeg(first, 90), COPIES[kind](second, seeded())) is None
+
+
+@pytest.mark.parametrize("make", [unlike.screenshot, unlike.invoice], ids=lambda make: make.__name__)
+@pytest.mark.parametrize("tag", [1, 6])
+def test_one_stroke_tells_a_half_size_copy_from_another_page(make, tag):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = tag
+    for seed in range(12 if tag == 1 else 3):
+        page, changed = make(seeded(seed))
+        original, size = encoded(page, "JPEG", quality=90, exif=exif), (page.width // 2, page.height // 2)
+        own, other = (each.resize(size, Image.Resampling.LANCZOS) for each in (opened(original), changed))
+        assert verdict(original, encoded(own, "JPEG", exif=exif))
+        assert verdict(original, encoded(other, "JPEG", exif=exif)) is None
+
+
+def test_coarse_copies_of_a_grainy_photo_have_no_new_noise():
+    original = opened(jpeg(unlike.still(seeded(), scene("coffee", 400))[0], 90))
+    poor, half = jpeg(original, 25), jpeg(original.reduce(2), 75)
+    assert verdict(poor, half) and verdict(jpeg(original, 90), jpeg(opened(poor), 95))
+
+
+def test_a_faded_jpeg_shows_the_coefficients_that_clipping_hides():
+    page = unlike.invoice(seeded())[0]
+    file, places = jpeg(page, 40), np.arange(2000, 4000)
+    steps = compression_of(file).steps
+    source = centred_blocks(np.asarray(page.convert("L")), places) @ cosines()
+    plain = centred_blocks(np.asarray(opened(file).convert("L")), places) @ cosines()
+    faded, gains = faded_grey(file, 1)
+    restored = centred_blocks(faded, places) @ cosines() * gains
+    assert (np.abs(restored - source) - steps / 2).max() < 8 < (np.abs(plain - source) - steps / 2).max()
+
+
+def test_orientations_in_turn_are_one():
+    pixels = np.arange(6, dtype=np.uint8).reshape(2, 3)
+    for first in ORIENTATIONS:
+        for second in ORIENTATIONS:
+            both = oriented(pixels, followed_by(first, second))
+            assert np.array_equal(both, oriented(oriented(pixels, first), second))
 
 
 def test_steps_are_read_as_pillow_reads_them():

@@ -14,7 +14,7 @@ from PIL import Image
 
 from cloudindex import Index
 from tools.copies_edits import COPIES, EDITS, edited_file
-from tools.copies_unlike import DRAWN, FROM_PHOTOS
+from tools.copies_unlike import DRAWN, FROM_PHOTOS, LARGE
 from tools.datasets import files_of, jpeg, random_crop
 from tools.timing import header, row
 
@@ -75,20 +75,23 @@ def near(workspace, random, options):
 
 
 def unlike(workspace, random, options):
-    """Pairs that must not be grouped: saved alike, with the second at quality 40, and at half the size."""
+    """Pairs that must not be grouped: saved alike, and with the second degraded in several ways."""
     photos = iter(drawn(random, ["corel1k", "ukbench"], options.count * len(FROM_PHOTOS)))
     views = iter(range(0, 1000, 4))
     makers = {make.__name__: lambda make=make: make(random) for make in DRAWN}
     makers |= {make.__name__: lambda make=make: make(random, opened(next(photos))) for make in FROM_PHOTOS}
     makers["second view"] = lambda: [opened(file) for file in files_of("ukbench")[next(views) :][:2]]
+    large = [make.__name__ for make in LARGE]
     savings = {
         "saved alike": lambda image: jpeg(image, 90),
         "quality 40": lambda image: jpeg(image, 40),
         "half size": lambda image: COPIES["half size"](image, random),
+        "saved twice": lambda image: COPIES["shrunk, saved twice"](image, random),
+        "WebP": lambda image: COPIES["WebP"](image, random),
     }
     header("pairs wrongly grouped", "pairs", *savings, *(f"{peer}, saved alike" for peer in PEERS))
     for name, make in makers.items():
-        count = options.count // (5 if name == "large_page" else 1)
+        count = options.count // (5 if name in large else 1)
         pairs = [make() for _ in range(count)]
         firsts, wrong = {f"{n}a.jpg": jpeg(first, 90) for n, (first, _) in enumerate(pairs)}, []
         for save in savings.values():

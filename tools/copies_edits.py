@@ -136,5 +136,8 @@ COPIES = {
     "quality 25, then PNG": lambda image, random: _saved(
         Image.open(io.BytesIO(jpeg(image, 25))), "PNG", compress_level=1
     ),
+    "shrunk, saved twice": lambda image, random: jpeg(
+        Image.open(io.BytesIO(jpeg(_scaled(image, 0.6), 80))), 70
+    ),
     "WebP": lambda image, random: _saved(image, "WEBP", quality=75, method=0),
 }

@@ -1,5 +1,6 @@
 """Pairs of pictures that look alike and are not copies. Each maker takes a seeded generator."""
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont
 
@@ -63,6 +64,45 @@ def receipt(random):
     return [_from_floats(np.asarray(page.filter(ImageFilter.GaussianBlur(0.7))) + grain) for page in pair]
 
 
+def _written(page, text, place, height, ink):
+    """In another typeface, drawn by OpenCV."""
+    pixels, face = np.array(page), cv2.FONT_HERSHEY_DUPLEX
+    cv2.putText(pixels, text, place, face, cv2.getFontScaleFromHeight(face, height), ink, 1, cv2.LINE_AA)
+    return Image.fromarray(pixels)
+
+
+def form(random):
+    """Rows of boxes, of which one more has a small pencil tick."""
+    page, side = _page(random, (850, 1100), 16, "white", "black"), int(random.integers(10, 16))
+    for top in range(122, 1000, 24):
+        ImageDraw.Draw(page).rectangle((30, top, 30 + side, top + side), outline="black")
+    top, ticked = 122 + 24 * int(random.integers(36)), page.copy()
+    ImageDraw.Draw(ticked).line([(33, top + 5), (35, top + 8), (38, top + 3)], "#707070")
+    return [page, ticked]
+
+
+def statement(random):
+    """A scan of columns of figures, in which one amount has lost its decimal point or gained a minus."""
+    page = Image.new("RGB", (900, 1200), "#f2f0ea")
+    places = [(left, top) for left in (90, 330, 570) for top in range(80, 1100, 60)]
+    texts = [f"{random.integers(10, 9999)}.{random.integers(10, 99)}" for _ in places]
+    at, ink = random.integers(len(places)), (40, 40, 50)
+    for place, text in zip(places, texts, strict=True):
+        page = page if place == places[at] else _written(page, text, place, 14, ink)
+    pair = [_written(page, texts[at] + mark, places[at], 14, ink) for mark in ("", random.choice(["-", ","]))]
+    tilt, grain = random.uniform(-2, 2), random.normal(0, 3, (1200, 900, 1))
+    return [
+        _from_floats(it.rotate(tilt, Image.Resampling.BICUBIC, fillcolor="#f2f0ea") + grain) for it in pair
+    ]
+
+
+def large_screen(random):
+    """An 8.3-megapixel screen, in grey type of 14 to 24 pixels."""
+    text_size = int(random.integers(14, 25))
+    page = _page(random, (3840, 2160), text_size, "#ffffff", "#444444")
+    return _with_digits(page, random, text_size, "#444444")
+
+
 def slide(random):
     """One more short line, in a pale colour."""
     first = _page(random, (1280, 720), 32, "#fdfdf8", "#203050")
@@ -100,6 +140,16 @@ def moved(random, photo):
     second = photo.copy()
     second.paste(photo.crop((left + 3, top + 2, left + side + 3, top + side + 2)), (left, top))
     return [photo, second]
+
+
+def blinked(random, photo):
+    """A burst on a tripod, under faint new noise, in which a spot of 5 by 3 pixels changes its shade."""
+    values = np.asarray(photo, np.float32)
+    spot = np.zeros(values.shape[:2], np.float32)
+    top, left = random.integers(10, np.subtract(spot.shape, 10))
+    spot[top : top + 3, left : left + 5] = 50 if values[top, left].mean() < 128 else -50
+    frames = values, values + cv2.GaussianBlur(spot, (0, 0), 0.7)[..., None]
+    return [_from_floats(frame + random.normal(0, 1, frame.shape)) for frame in frames]
 
 
 def shaken(random, photo):
@@ -144,5 +194,6 @@ def _from_floats(values):
     return Image.fromarray(np.rint(values).clip(0, 255).astype(np.uint8))
 
 
-DRAWN = (invoice, large_page, screenshot, receipt, slide, product, faint)
-FROM_PHOTOS = (stamped, moved, shaken, still, retouched)
+DRAWN = (invoice, large_page, screenshot, large_screen, receipt, form, statement, slide, product, faint)
+LARGE = (large_page, large_screen)
+FROM_PHOTOS = (stamped, moved, blinked, shaken, still, retouched)

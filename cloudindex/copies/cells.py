@@ -17,6 +17,14 @@ Limit = tuple[float, float]  # levels, and a multiple of something to add to the
 _WINDOW = np.ones((CELL, CELL), np.uint8)
 
 
+def blocks_of(pixels: Array, places: Array, side: int = CELL) -> Array:
+    """The whole squares at these places, counted along the rows: (places, values)."""
+    rows, columns = pixels.shape[0] // side, pixels.shape[1] // side
+    row, column = np.divmod(places, columns)
+    grid = pixels[: rows * side, : columns * side].reshape(rows, side, columns, -1)
+    return grid[row, :, column].reshape(len(places), side * grid.shape[-1])
+
+
 def peaks_of(values: Array, cell: int = CELL) -> Array:
     """The highest value in each cell."""
     return cv2.dilate(values, _WINDOW[:cell, :cell], anchor=(0, 0))[::cell, ::cell]
@@ -33,15 +41,19 @@ def over_contrast(peaks: Array, contrast: Array, limit: Limit) -> float:
     return float((peaks / (limit[0] + np.float32(limit[1]) * contrast)).max())
 
 
-def over_peers(peaks: Array, contrast: Array, limit: Limit, least_usual: float = 0) -> float:
+def over_peers(peaks: Array, contrast: Array, limit: Limit, least_usual: float) -> float:
     """The same, for a limit that grows with the usual difference of its peers.
 
     A cell with few true peers is given plainer ones, so that is at least `least_usual` times its contrast.
     """
-    order, count = np.argsort(contrast.ravel(), kind="stable"), min(PEERS, peaks.size)
-    peers = np.concatenate([order[:count], order[peaks.size % count :]]).reshape(-1, count)
-    differences = peaks.take(peers)
+    peers, usual = among_peers(peaks, contrast, USUAL)
+    usual = np.maximum(usual, np.float32(least_usual) * contrast.take(peers))
+    return float((peaks.take(peers) / (limit[0] + limit[1] * usual)).max())
+
+
+def among_peers(values: Array, contrast: Array, quantile: float) -> tuple[Array, Array]:
+    """The cells' places, in rows of like contrast; and a column with this quantile of each row's values."""
+    order, count = np.argsort(contrast.ravel(), kind="stable"), min(PEERS, values.size)
+    peers = np.concatenate([order[:count], order[values.size % count :]]).reshape(-1, count)
     # More contrast never means less noise.
-    usual = np.maximum.accumulate(np.sort(differences)[:, int(count * USUAL)])
-    usual = np.maximum(usual[:, None], np.float32(least_usual) * contrast.take(peers))
-    return float((differences / (limit[0] + limit[1] * usual)).max())
+    return peers, np.maximum.accumulate(np.sort(values.take(peers))[:, int(count * quantile), None])

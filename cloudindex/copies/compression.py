@@ -1,5 +1,6 @@
 """What a file's header says of how it was compressed."""
 
+import io
 import re
 from dataclasses import dataclass
 from typing import IO, Any
@@ -8,9 +9,11 @@ import numpy as np
 from PIL import Image
 
 from cloudindex.arrays import Array
+from cloudindex.images.budget import Claim
 from cloudindex.images.files import as_image_errors, open_bytes, read_at
 from cloudindex.images.notes import exif_tags, read_notes
-from cloudindex.images.readers.jpeg import read_header
+from cloudindex.images.page import Need
+from cloudindex.images.readers import jpeg
 
 JPEG_START = b"\xff\xd8\xff"
 # Evidence has this comment, with the mean step and the number of pages of the image that it stands for.
@@ -18,7 +21,8 @@ NOTE = b"cloudindex step %.2f pages %d"
 _NOTED = re.compile(rb"cloudindex step (\d+\.\d+) pages (\d+)")
 _HEAD = 1 << 16  # bytes, in which a WebP names its encoding
 _OF_EXIF = {2: 1, 3: 3, 4: 2, 5: 4, 6: 5, 7: 7, 8: 6}  # Exif's orientations, as ours
-_BRIGHTNESS_STEPS = re.compile(rb"\xff\xdb..\0(.{64})", re.DOTALL)  # the marker, its length, and table 0
+_SUBSAMPLINGS = {0x21: 1, 0x22: 2}  # by the samples of brightness, across and down, to one of colour
+_TABLES = re.compile(rb"\xff\xdb(..)", re.DOTALL)  # a marker and its length. Table 0 is that of brightness.
 # Where each step lies in a table, which runs to and fro along the block's diagonals.
 _ROWS, _COLUMNS = np.divmod(np.arange(64), 8)
 _ZIGZAG = np.lexsort((np.where((_ROWS + _COLUMNS) % 2, _ROWS, _COLUMNS), _ROWS + _COLUMNS)).argsort()
@@ -28,8 +32,15 @@ _ZIGZAG = np.lexsort((np.where((_ROWS + _COLUMNS) % 2, _ROWS, _COLUMNS), _ROWS +
 class Compression:
     mean_step: float
     steps: Array | None = None  # the 64 to which a JPEG rounds the cosine coefficients of brightness
-    upright: int = 0  # the orientation that sets the stored blocks upright
+    colour_steps: Array | None = None  # the same for colour
+    subsampling: int = 0  # of colour, as Pillow numbers it
+    upright: int = 0  # the orientation that sets a JPEG's stored blocks upright
+    profile: bytes | None = None  # a JPEG's colour profile
     pages: int | None = None  # of the image that it stands for, if it is evidence
+
+    def has_steps_of(self, other: "Compression") -> bool:
+        """Whether both are JPEGs that round brightness alike."""
+        return self.steps is not None and other.steps is not None and np.array_equal(self.steps, other.steps)
 
 
 LOSSLESS = Compression(1.0)
@@ -51,16 +62,78 @@ def compression_of(image: Any) -> Compression:
     return _FOR_THE_WEB if is_lossy_webp or head.startswith(b"GIF8") else LOSSLESS
 
 
+def compressed(pixels: Array, like: Compression) -> Array:
+    """Grey or colour pixels, after they were compressed as this JPEG was."""
+    tables = [each.astype(int).tolist() for each in (like.steps, like.colour_steps) if each is not None]
+    subsampling = like.subsampling if pixels.ndim == 3 else 0
+    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", qtables=tables, subsampling=subsampling)
+    return np.asarray(Image.open(file, formats=["JPEG"]))
+
+
+def stored_grey(image: Any) -> Array:
+    """The whole brightness of a JPEG that has `steps`. It takes a third of the time of its colours."""
+    with open_bytes(image) as file, as_image_errors():
+        return _grey(read_at(file, 0), 1)
+
+
+def faded_grey(image: Any, factor: int) -> tuple[Array, Array]:
+    """The same at half the contrast, reduced by a factor; and the gain that restores each coefficient.
+
+    With its steps halved, a JPEG decodes without losing the ringing beyond black and white.
+    """
+    with open_bytes(image) as file, as_image_errors():
+        start = _tables(_head(file, jpeg.read_header(file)))[0]
+        content = bytearray(read_at(file, 0))
+        steps = _steps_at(content, start)
+        content[start : start + 64] = (step - step // 2 for step in content[start : start + 64])
+        return _grey(bytes(content), factor), steps / _steps_at(content, start)
+
+
+def _grey(content: bytes, factor: int) -> Array:
+    page = jpeg.page(io.BytesIO(content))
+    size = -(-page.size[0] // factor), -(-page.size[1] // factor)
+    with Claim() as claim:
+        claim.take(page.plan(Need(size)).cost)
+        return np.asarray(Image.frombytes("L", size, content + jpeg.END, "jpeg", "L", "", factor, 0))
+
+
 def _of_jpeg(file: IO[bytes]) -> Compression:
-    header = read_header(file)
-    head = read_at(file, 0, header.scan_start).replace(
-        header.exif, b""
-    )  # Exif's thumbnail has its own steps.
+    header = jpeg.read_header(file)
+    head = _head(file, header)
     if noted := _NOTED.search(head):
         return Compression(float(noted[1]), pages=int(noted[2]))
-    tables = _BRIGHTNESS_STEPS.findall(head)
-    if not tables:  # Its steps are too coarse for a byte.
+    tables = {number: _steps_at(head, start) for number, start in _tables(head).items()}
+    if 0 not in tables:  # Its steps are too coarse for a byte.
         return _FOR_THE_WEB
-    steps = np.maximum(np.frombuffer(tables[-1], np.uint8)[_ZIGZAG], np.float32(1))
-    upright = _OF_EXIF.get(read_notes(exif_tags(header.exif), header.xmp, b"").orientation, 0)
-    return Compression(round(float(steps.sum()) / len(steps), 2), steps, upright)
+    mean_step = round(float(tables[0].mean()), 2)
+    if header.bits != 8 or len(header.sampling) > 3:  # Its pixels are not what was rounded, as with inks.
+        return Compression(mean_step)
+    return Compression(
+        mean_step,
+        tables[0],
+        tables.get(1),
+        _SUBSAMPLINGS.get(header.sampling[0], 0),
+        _OF_EXIF.get(read_notes(exif_tags(header.exif), header.xmp, b"").orientation, 0),
+        b"".join(header.icc_pieces),
+    )
+
+
+def _head(file: IO[bytes], header: jpeg.Header) -> bytes:
+    """What comes before the pixels, with Exif blanked, since its thumbnail has steps of its own."""
+    return read_at(file, 0, header.scan_start).replace(header.exif, bytes(len(header.exif)))
+
+
+def _tables(head: bytes) -> dict[int, int]:
+    """Where each table of one-byte steps starts, by its number. The last of a number counts."""
+    starts = {}
+    for segment in _TABLES.finditer(head):
+        end = min(segment.start(1) + int.from_bytes(segment[1]), len(head))
+        for at in range(segment.end(), end - 64, 65):
+            if head[at] > 3:
+                break
+            starts[head[at]] = at + 1
+    return starts
+
+
+def _steps_at(content: bytes | bytearray, start: int) -> Array:
+    return np.maximum(np.frombuffer(content, np.uint8, 64, start)[_ZIGZAG], np.float32(1))

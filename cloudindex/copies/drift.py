@@ -56,17 +56,16 @@ def fit_drift(one: Array, other: Array, contrast: Array, cell: int) -> Drift:
     return Drift((x, y), (wider, taller), blur)
 
 
-def undrifted_difference(one: Array, other: Array, drift: Drift) -> Array:
-    """`one` minus `other`, less what the drift explains, as floats."""
-    height, width = one.shape
-    mean = cv2.addWeighted(one, 0.5, other, 0.5, 0, dtype=cv2.CV_32F)
+def undrifted(grey: Array, drift: Drift) -> Array:
+    """The first picture of the fit, moved and blurred by the drift to be like the second."""
+    height, width = grey.shape
+    values: Array = grey.astype(np.float32)
     across = drift.shift[0] + drift.zoom[0] * _from_centre(width)
     down = drift.shift[1] + drift.zoom[1] * _from_centre(height)
-    difference: Array = cv2.subtract(one, other, dtype=cv2.CV_32F)
-    difference -= cv2.Laplacian(mean, -1, scale=drift.blur)
-    difference -= cv2.Sobel(mean, -1, 1, 0, ksize=1, scale=0.5) * across
-    difference -= cv2.Sobel(mean, -1, 0, 1, ksize=1, scale=0.5) * down[:, None]
-    return difference
+    change: Array = cv2.Laplacian(values, -1, scale=drift.blur)
+    change += cv2.Sobel(values, -1, 1, 0, ksize=1, scale=0.5) * across
+    change += cv2.Sobel(values, -1, 0, 1, ksize=1, scale=0.5) * down[:, None]
+    return cv2.subtract(values, change, dtype=cv2.CV_8U)
 
 
 def _from_centre(length: int) -> Array:

@@ -13,9 +13,10 @@ import xxhash
 
 from cloudindex.arrays import Array
 from cloudindex.copies.content import Content
-from cloudindex.copies.judge import Judge, Near
+from cloudindex.copies.judge import Judge, orientations_between
 from cloudindex.copies.nominate import WIDER, distances, patterns
 from cloudindex.copies.orientation import oriented
+from cloudindex.copies.pair import Near
 from cloudindex.errors import ImageError
 
 # A content is compared with this many firsts at most, or a thousand invoices of one template would take
@@ -32,9 +33,8 @@ class Copies:
 
     first: Content
     near: dict[Content, Near] = field(default_factory=dict)  # each verdict has the copy as its first
-    unconfirmed: list[Content] = field(
-        default_factory=list
-    )  # Their thumbnails match, and nothing more is known.
+    # Their thumbnails match, and nothing more is known.
+    unconfirmed: list[Content] = field(default_factory=list)
 
 
 def gather(
@@ -79,6 +79,9 @@ class _Gathering:
         apart = distances(self.patterns[place], self.patterns[firsts]) if firsts else np.zeros((0, 8))
         nearest = apart.min(axis=1)
         nominees = [at for at in np.argsort(nearest)[:CROWD].tolist() if nearest[at] < WIDER * self.threshold]
+        nominees = [
+            at for at in nominees if orientations_between(content, self.cluster[firsts[at]], apart[at])
+        ]
         confirmed, doubtful = [], []
         for at in self._likeliest(content, {at: (self.cluster[firsts[at]], apart[at]) for at in nominees}):
             try:
@@ -92,16 +95,25 @@ class _Gathering:
             if verdict.lead <= 0 or place in self.deposed:  # No two may depose each other for ever.
                 self.sets[first].near[content] = verdict
                 return []
-            old = self.sets.pop(first)
-            self.deposed.add(first)
-            self.sets[place] = Copies(content, unconfirmed=old.unconfirmed)
-            self.sets[place].near[old.first] = Near(verdict.share, -1, verdict.masters[::-1])
-            return [self.places[each] for each in old.near]
+            # Two coarse copies may be too unlike to be near each other, so it deposes all that it leads.
+            return self._depose(place, {first: verdict for verdict, first in confirmed if verdict.lead > 0})
         if doubtful:
             self.sets[doubtful[0]].unconfirmed.append(content)
         else:
             self.sets[place] = Copies(content)
         return []
+
+    def _depose(self, place: int, verdicts: dict[int, Near]) -> list[int]:
+        """Make a content the first of these firsts. Returns the places of their copies, to be judged anew."""
+        copies, displaced = Copies(self.cluster[place]), []
+        for first, verdict in verdicts.items():
+            old = self.sets.pop(first)
+            copies.near[old.first] = Near(verdict.share, -1, verdict.masters[::-1])
+            copies.unconfirmed += old.unconfirmed
+            displaced += [self.places[each] for each in old.near]
+        self.deposed.update(verdicts)
+        self.sets[place] = copies
+        return displaced
 
     def _likeliest(self, content: Content, nominees: dict[int, tuple[Content, Array]]) -> list[int]:
         """Which nominees to compare. Each is a first, with its thumbnail's distance in each orientation."""
@@ -110,13 +122,8 @@ class _Gathering:
         numbers = {first.key: at for at, (first, _) in nominees.items()}
 
         def closest() -> list[bytes]:
-            own = self._miniature(content)
             ranked = sorted(
-                (
-                    cv2.norm(oriented(own, int(apart.argmin())), self._miniature(first), cv2.NORM_INF),
-                    first.key,
-                )
-                for first, apart in nominees.values()
+                (self._gap(content, first, apart), first.key) for first, apart in nominees.values()
             )
             return [key for gap, key in ranked[:TRIED] if gap <= _MINIATURE_LIMIT]
 
@@ -125,6 +132,12 @@ class _Gathering:
             return [numbers[key] for key in self.judge.verdicts.answer(question, closest)]
         except ImageError:
             return list(nominees)[:TRIED]
+
+    def _gap(self, content: Content, first: Content, apart: Array) -> float:
+        """The most that a pixel of their miniatures differs by, in the orientation that fits best."""
+        own, other = self._miniature(content), self._miniature(first)
+        ways = orientations_between(content, first, apart)
+        return min(cv2.norm(oriented(own, way), other, cv2.NORM_INF) for way in ways)
 
     def _miniature(self, content: Content) -> Array:
         if content not in self.miniatures:

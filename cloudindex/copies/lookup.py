@@ -12,8 +12,9 @@ from cloudindex.copies.content import Content, outside_content, stored_content
 from cloudindex.copies.edited import Shared
 from cloudindex.copies.finder import THOROUGH, Finder
 from cloudindex.copies.groups import CopyHit
-from cloudindex.copies.judge import Judge, Near
+from cloudindex.copies.judge import Judge
 from cloudindex.copies.members import Relation, in_pixels
+from cloudindex.copies.pair import Near
 from cloudindex.describe import detach
 from cloudindex.errors import ArgumentError, ImageError
 from cloudindex.search.hits import path_of

@@ -5,32 +5,31 @@ But a JPEG's header gives the steps that it was rounded to, so its making can be
 other picture in that way gives this one, then this one came later.
 """
 
-import cv2
 import numpy as np
 
-from cloudindex.arrays import Array, Pixels
+from cloudindex.arrays import Array
 from cloudindex.copies.compression import LOSSLESS, Compression
 from cloudindex.copies.orientation import oriented, undoing
+from cloudindex.copies.rounding import BLOCK, centred_blocks, cosines
 
-_BLOCK, _BLOCKS = 8, 96  # the side of JPEG's blocks, and about how many are looked at
-_COSINES = cv2.dct(np.eye(_BLOCK, dtype=np.float32), flags=cv2.DCT_ROWS)
-_BASIS = np.kron(_COSINES, _COSINES)
-_FINE = np.add.outer(np.arange(_BLOCK), np.arange(_BLOCK)).ravel() >= 4  # what compression removes first
+_BLOCKS = 96  # about how many are looked at
+_FINE = np.add.outer(np.arange(BLOCK), np.arange(BLOCK)).ravel() >= 4  # what compression removes first
 _REPLAYED = 0.7  # A true replay leaves under this share of the difference, and a false one about all of it.
 _ROUNDING = 0.05  # levels a pixel, which converting colours adds to any replay
 _CLEARLY_MORE = 1.03  # Turning a picture moves its blocks, which changes their fine detail by less.
 
 
-def less_lossy(one: Pixels, ours: Compression, other: Pixels, theirs: Compression, orientation: int) -> int:
+def less_lossy(
+    grey: Array, ours: Compression, other_grey: Array, theirs: Compression, orientation: int
+) -> int:
     """1 if the first has lost less, -1 if the second has, and 0 if nothing tells.
 
-    The pixels are whole and upright, and `orientation` lays the first over the second.
+    The grey pictures are whole and as they are stored, and `orientation` lays the first over the second.
     """
     finer = (ours.mean_step < theirs.mean_step) - (ours.mean_step > theirs.mean_step)
-    grey, other_grey = (cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) for pixels in (one, other))
     laid = oriented(grey, orientation)
     # Evidence, which has `pages`, was compressed again. That hides the traces.
-    if ours.pages or theirs.pages or laid.shape != other_grey.shape or min(grey.shape) < _BLOCK:
+    if ours.pages or theirs.pages or laid.shape != other_grey.shape or min(grey.shape) < BLOCK:
         return finer
     we_follow, our_detail = _replay(grey, ours, oriented(other_grey, undoing(orientation)))
     they_follow, their_detail = _replay(other_grey, theirs, laid)
@@ -47,26 +46,19 @@ def less_lossy(one: Pixels, ours: Compression, other: Pixels, theirs: Compressio
 
 def _replay(grey: Array, compression: Compression, source: Array) -> tuple[bool, float]:
     """Whether compressing `source` in this way gives `grey`; and how much fine detail `grey` has."""
-    own, others = _blocks(*(oriented(each, undoing(compression.upright)) for each in (grey, source)))
-    detail = float(np.abs(own @ _BASIS[:, _FINE]).sum())
+    own, others = _blocks(grey, source)
+    detail = float(np.abs(own @ cosines()[:, _FINE]).sum())
     before = np.abs(own - others).sum()
     if compression.steps is None:
         return bool(compression is LOSSLESS and before == 0), detail
-    rounded = np.rint(others @ _BASIS / compression.steps) * compression.steps
-    after = np.abs(own - np.rint(rounded @ _BASIS.T).clip(-128, 127)).sum()
+    rounded = np.rint(others @ cosines() / compression.steps) * compression.steps
+    after = np.abs(own - np.rint(rounded @ cosines().T).clip(-128, 127)).sum()
     return bool(after <= _REPLAYED * before + _ROUNDING * own.size), detail
 
 
 def _blocks(*greys: Array) -> list[Array]:
     """The same blocks, spread over the pictures, of each: (blocks, 64), with mid-grey as 0."""
-    rows, columns = greys[0].shape[0] // _BLOCK, greys[0].shape[1] // _BLOCK
-    # A large page is mostly blank, so it gets more.
-    count = max(_BLOCKS, rows * columns // 16)
-    row, column = np.divmod(np.arange(0, rows * columns, rows * columns // count | 1), columns)
-    return [
-        grey[: rows * _BLOCK, : columns * _BLOCK]
-        .reshape(rows, _BLOCK, columns, _BLOCK)[row, :, column]
-        .reshape(len(row), -1)
-        - np.float32(128)
-        for grey in greys
-    ]
+    blocks = (greys[0].shape[0] // BLOCK) * (greys[0].shape[1] // BLOCK)
+    count = max(_BLOCKS, blocks // 16)  # A large page is mostly blank, so it gets more.
+    places = np.arange(0, blocks, blocks // count | 1)
+    return [centred_blocks(grey, places) for grey in greys]

@@ -9,7 +9,7 @@ from cloudindex.copies.content import Content, Holder
 from cloudindex.copies.edited import Shared
 from cloudindex.copies.gathering import Copies
 from cloudindex.copies.groups import DuplicateGroup, GroupMember, Kind, State
-from cloudindex.copies.judge import Near
+from cloudindex.copies.pair import Near
 from cloudindex.errors import ImageError
 from cloudindex.images.formats import HEAD_BYTES, format_of
 from cloudindex.sources.stamps import date_of

@@ -1,6 +1,6 @@
 """The eight ways of mirroring a picture and turning it by quarters."""
 
-from functools import cache
+from functools import cache, reduce
 
 import cv2
 import numpy as np
@@ -26,6 +26,13 @@ def undoing(orientation: int) -> int:
     return {SWAPPED + MIRRORED: SWAPPED + UPSIDE_DOWN, SWAPPED + UPSIDE_DOWN: SWAPPED + MIRRORED}.get(
         orientation, orientation
     )
+
+
+def followed_by(*orientations: int) -> int:
+    """The one orientation that does what these do in turn."""
+    places = oriented_places(2)
+    corners = reduce(lambda corners, orientation: corners[places[orientation]], orientations, places[0])
+    return int((places == corners).all(axis=1).argmax())
 
 
 @cache

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from cloudindex.arrays import Array
+from cloudindex.copies.compression import Compression, compressed
 
 _UNSMOOTHED = None  # interpolation between the four nearest pixels, which is OpenCV's default
 _FILTERS = (
@@ -23,18 +24,20 @@ _FILTERS = (
 _TRIAL_HEIGHT, _TRIAL_WIDTH = 16, 64  # pixels of the smaller picture: a few words of text
 
 
-def shrunk_like(larger: Array, smaller: Array) -> Array:
-    """The grey picture `larger`, at the size of `smaller` and as like it as a filter makes it."""
+def shrunk_like(larger: Array, smaller: Array, jpeg: Compression | None = None) -> Array:
+    """The grey picture `larger`, at the size of `smaller` and as like it as a filter makes it.
+
+    `jpeg` is how the smaller was compressed. Without that, it would seem to want a softer filter.
+    """
     height, width = smaller.shape
     source = Image.fromarray(larger)
     left, top, right, bottom = _most_detailed(smaller)
     across, down = source.width / width, source.height / height
     box = left * across, top * down, min(right * across, source.width), min(bottom * down, source.height)
     wanted = smaller[top:bottom, left:right]
-    best = min(
-        _FILTERS,
-        key=lambda each: cv2.norm(_resized(source, box, (right - left, bottom - top), each), wanted),
-    )
+    trials = np.vstack([_resized(source, box, (right - left, bottom - top), each) for each in _FILTERS])
+    trials = trials if jpeg is None else compressed(trials, jpeg)
+    best = _FILTERS[np.argmin([cv2.norm(trial, wanted) for trial in np.split(trials, len(_FILTERS))])]
     shrunk = _resized(source, (0, 0, *source.size), (width, height), best)
     factor = round(across)
     if (

@@ -1,0 +1,166 @@
+"""Whether two contents are near copies, on every page; and which of them is the better to keep."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from cloudindex.copies.compression import Compression, compression_of, stored_grey
+from cloudindex.copies.content import Content
+from cloudindex.copies.decoding import Decoded, image_of, range_of
+from cloudindex.copies.loss import less_lossy
+from cloudindex.copies.near import NEAR_AREA, is_saved_again, same_shape, unlikeness
+from cloudindex.copies.orientation import followed_by, undoing
+from cloudindex.copies.rounding import BLOCK, Jpeg
+from cloudindex.errors import ImageError
+from cloudindex.images.page import ValueRange
+
+_HEADROOM = 3  # The larger picture is decoded at this many times the smaller's area, for filters to act on.
+# Decoding at a reduced size can cost a true copy these shares of a limit. It then gets a closer look.
+_WORTH_A_CLOSER_LOOK = {"cell": 3, "noise": 2, "block": 5}
+_CLOSER_AREA = 3 * NEAR_AREA
+_RETAGGED = 0.2  # Pictures that were taken at different times are near only if they are this alike.
+_SAME_RANGE = 0.02  # the share by which the ranges of two deep pictures may differ
+_WHOLE_AREA = 64_000_000  # pixels. Beyond them, which file has lost less is left to its header.
+_PLAINLY_COARSE = 45  # the mean step of JPEG's quality 60. Cameras never write so coarsely.
+# These may hold bands, layers, depth maps or highlights that their picture doesn't show.
+_MASTERS = ("RAW", "PSD", "TIFF", "HEIF")
+
+Decode = Callable[[Content, float, int, bool, bool], Decoded]  # `decoded`, given its range of values
+
+
+class Near(NamedTuple):
+    """A pair that is the same picture."""
+
+    share: float  # of its closest limit
+    lead: int  # 1 if the first is the better to keep, -1 if the second is, and 0 if nothing tells
+    masters: tuple[bool, bool]  # whether each may hold more than its pixels show
+
+
+@dataclass(frozen=True)
+class _Side:
+    """One of a pair. A JPEG is compared as it is stored, where its blocks line up with the pixels."""
+
+    content: Content
+    file: Compression
+    srgb: bool  # Two JPEGs with one colour profile need no converting.
+    decode: Decode
+
+    def at(self, area: float, page: int = 0) -> Decoded:
+        area = min(area, self.content.area)
+        return self.decode(self.content, area, page, not self.file.upright, self.srgb)
+
+
+def near_pair(
+    one: Content,
+    other: Content,
+    orientation: int,
+    decode: Decode,
+    value_range: ValueRange | None,
+    ranks: bool,
+) -> Near | None:
+    """The verdict on the first, in this orientation, and the second. None if they are different pictures.
+
+    Only with `ranks` does it find out which of two copies of one size has lost less.
+    """
+    files = compression_of(image_of(one)), compression_of(image_of(other))
+    srgb = not files[0].profile or files[0].profile != files[1].profile
+    ours, theirs = _Side(one, files[0], srgb, decode), _Side(other, files[1], srgb, decode)
+    orientation = followed_by(files[0].upright, orientation, undoing(files[1].upright))
+    if (one.area, -files[0].mean_step) >= (other.area, -files[1].mean_step):
+        return _near_in_order(ours, theirs, orientation, value_range, ranks)
+    found = _near_in_order(theirs, ours, undoing(orientation), value_range, ranks)
+    return found and Near(found.share, -found.lead, found.masters[::-1])
+
+
+def _near_in_order(
+    one: _Side, other: _Side, orientation: int, value_range: ValueRange | None, ranks: bool
+) -> Near | None:
+    """The first is the larger, or else the more finely compressed."""
+    share, ours, theirs = _compare(one, other, orientation, 0, value_range)
+    if share > 1:
+        return None
+    is_in_step = not orientation and ours.picture.size == theirs.picture.size
+    if (
+        is_in_step
+        and one.file.has_steps_of(other.file)
+        and not is_saved_again(ours.picture, theirs.picture, one.file)
+    ):
+        return None
+    pages = _pages(one, ours)
+    if pages != _pages(other, theirs):
+        return None
+    if pages > 1 and not (ours.can_turn_pages and theirs.can_turn_pages):
+        raise ImageError("only the first frame of each can be compared")
+    for page in range(1, pages):
+        if (share := max(share, _compare(one, other, orientation, page, value_range)[0])) > 1:
+            return None
+    masters = _is_master(ours), _is_master(theirs)
+    is_larger = one.content.area > other.content.area
+    lead = int(is_larger) or ours.is_deep - theirs.is_deep or masters[0] - masters[1]
+    if ranks and not lead:
+        dated = bool(ours.picture.taken) - bool(theirs.picture.taken)  # Copying strips dates, and adds none.
+        lead = _less_lossy(one, other, orientation, dated) or dated
+    return Near(share, lead, masters)
+
+
+def _pages(side: _Side, first_page: Decoded) -> int:
+    return 1 if side.content.page is not None else side.file.pages or first_page.picture.pages
+
+
+def _is_master(decoded: Decoded) -> bool:
+    return decoded.is_deep or decoded.picture.format in _MASTERS
+
+
+def _compare(
+    larger: _Side, smaller: _Side, orientation: int, page: int, value_range: ValueRange | None
+) -> tuple[float, Decoded, Decoded]:
+    """The largest share of any limit that a page of the pair uses, and that page of each."""
+    for area in (NEAR_AREA, _CLOSER_AREA):
+        theirs = smaller.at(area, page)
+        ours = larger.at(min(_HEADROOM * smaller.content.area, area) if area == NEAR_AREA else area, page)
+        if not same_shape(ours.picture.size, theirs.picture.size, orientation):
+            return math.inf, ours, theirs
+        jpegs = _jpeg_of(larger, ours), _jpeg_of(smaller, theirs)
+        test, share = unlikeness(ours.picture, theirs.picture, orientation, jpegs)
+        is_reduced = ours.picture.pixels.size / 3 < min(larger.content.area, _CLOSER_AREA)
+        if not (is_reduced and 1 < share < _WORTH_A_CLOSER_LOOK.get(test, 0)):
+            break
+    times = ours.picture.taken, theirs.picture.taken
+    if all(times) and times[0] != times[1] and share > _RETAGGED:
+        return math.inf, ours, theirs
+    if share <= 1 and ours.is_deep and theirs.is_deep:
+        # Each may be stretched to its own range, which hides that one is warmer all over.
+        ranges = np.array([range_of(value_range, side.content, page) for side in (larger, smaller)])
+        if np.abs(ranges[0] - ranges[1]).max() > _SAME_RANGE * np.ptp(ranges[0]):
+            return math.inf, ours, theirs
+    return share, ours, theirs
+
+
+def _jpeg_of(side: _Side, decoded: Decoded) -> Jpeg | None:
+    """Its blocks, if it is a JPEG that was decoded whole or at half its size."""
+    (width, height), pixels = decoded.picture.size, decoded.picture.pixels
+    if side.file.steps is not None and min(width, height) >= BLOCK:
+        for factor in (1, 2):
+            if pixels.shape[:2] == (math.ceil(height / factor), math.ceil(width / factor)):
+                return Jpeg(image_of(side.content), side.file, side.file.steps, BLOCK // factor, pixels)
+    return None
+
+
+def _less_lossy(one: _Side, other: _Side, orientation: int, dated: int) -> int:
+    area = one.content.area
+    is_large = area >= 4 * NEAR_AREA
+    if is_large:  # They must be decoded again, whole, unless their headers tell.
+        if other.file.mean_step > _PLAINLY_COARSE or area > _WHOLE_AREA:
+            return int(one.file.mean_step < other.file.mean_step)
+        if dated:
+            return dated
+    if is_large and one.file.steps is not None and other.file.steps is not None:
+        greys = [stored_grey(image_of(side.content)) for side in (one, other)]
+    else:
+        whole = area if is_large else NEAR_AREA  # as it was asked for before, if that will do
+        greys = [cv2.cvtColor(side.at(whole).picture.pixels, cv2.COLOR_RGB2GRAY) for side in (one, other)]
+    return less_lossy(greys[0], one.file, greys[1], other.file, orientation)
