@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import cv2
-import numpy as np
 
 from cloudindex.arrays import Array
 from cloudindex.copies.content import Content
