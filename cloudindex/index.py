@@ -233,6 +233,8 @@ class Index:
                 self._store, followed, prune, carry_on=folder is None and name is None
             )
 
+        if self._pipeline.preset.takes_vectors and not self._pipeline.recipe.extractor:
+            raise ArgumentError("this index holds your own vectors, and can't read pictures: use add_vectors")
         exclude = None if exclude is None else check_list("exclude", exclude)
         if dry_run:
             return self._store.read(partial(ingest.syncing.preview_changes, changes()))

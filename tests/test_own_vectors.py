@@ -85,9 +85,10 @@ def test_mistakes_change_nothing(held, index):
         "48 features": lambda: held.add_vectors(["a"], np.ones((1, 5))),
         "must be numbers": lambda: held.add_vectors(["a", "b"], [[1, 2], [3]]),
         "use add_vectors": lambda: held.add("a", noise(0)),
+        "can't read pictures": lambda: held.sync(held.path.parent),
         "preset 'vectors'": lambda: index.search(vector=MATRIX[0]),
     }
     for message, mistake in mistakes.items():
         with pytest.raises(ArgumentError, match=message):
             mistake()
-    assert len(held) == len(NAMES)
+    assert len(held) == len(NAMES) and not held.sources
