@@ -149,6 +149,18 @@ def test_svdd_agrees_with_the_quadratic_programme():
     np.testing.assert_allclose(svdd.solve(gram, tolerance=1e-9), direct.x, atol=1e-4)
 
 
+def test_the_solver_gives_what_one_class_svm_does_and_prints_nothing(capfd):
+    from sklearn.svm import OneClassSVM
+
+    [points] = skewed_clouds(3, count=1, points=300)
+    gram = kernel(points, points, 3)
+    machine = OneClassSVM(nu=svdd.NU, kernel="precomputed", tol=1e-4, verbose=True).fit(gram)
+    capfd.readouterr()
+    [multipliers] = machine.dual_coef_
+    np.testing.assert_allclose(svdd.solve(gram)[machine.support_], multipliers / multipliers.sum())
+    assert capfd.readouterr().out == ""
+
+
 @pytest.mark.parametrize("p_rej", [0.1, 0.2, 0.4])
 def test_the_width_puts_p_rej_of_the_points_on_the_boundary(p_rej):
     for points in skewed_clouds(1, points=500, features=10):

@@ -59,16 +59,16 @@ def gabor_magnitudes(grey: Array, filters: Sequence[Gabor]) -> list[Array]:
     rows, columns = cv2.getOptimalDFTSize(height + 2 * margin), cv2.getOptimalDFTSize(width + 2 * margin)
     borders = margin, rows - height - margin, margin, columns - width - margin
     spectrum = cv2.dft(cv2.copyMakeBorder(grey, *borders, cv2.BORDER_REFLECT), flags=cv2.DFT_COMPLEX_OUTPUT)
-    magnitudes = []
-    for each in filters:
-        gains = np.outer(*_frequency_response(each, rows, columns))
-        response = cv2.idft(
-            (spectrum.view(np.complex64)[..., 0] * gains).view(np.float32).reshape(spectrum.shape)
-        )
-        magnitudes.append(
-            np.abs(response.view(np.complex64)[margin : margin + height, margin : margin + width, 0])
-        )
-    return magnitudes
+    responses = _gains(tuple(filters), rows, columns) * spectrum.view(np.complex64)[..., 0]
+    for response in responses.view(np.float32).reshape(len(filters), *spectrum.shape):
+        cv2.idft(response, response)
+    return list(np.abs(responses[:, margin : margin + height, margin : margin + width]))
+
+
+@lru_cache(maxsize=16)
+def _gains(filters: tuple[Gabor, ...], rows: int, columns: int) -> Array:
+    """The filters' spectra. Those of the usual shapes of picture are kept, at about a megabyte each."""
+    return np.array([np.outer(*_frequency_response(each, rows, columns)) for each in filters])
 
 
 def _reach(gabor: Gabor) -> int:
@@ -94,7 +94,13 @@ def local_mean(plane: Array) -> Array:
 
 def sample_points(planes: Sequence[Array]) -> Cloud:
     """The same seeded points for every picture of one shape, so a file always gives the same cloud."""
-    height, width = planes[0].shape
-    y, x = np.divmod(np.random.default_rng(0).choice(height * width, POINTS, replace=False), width)
-    positions = np.stack([(x + 0.5) / width, (y + 0.5) / height], axis=1)
-    return Cloud(np.stack([plane[y, x] for plane in planes], axis=1), positions)
+    places, positions = _drawn(*planes[0].shape)
+    return Cloud(np.stack([plane.take(places) for plane in planes], axis=1), positions)
+
+
+@lru_cache(maxsize=256)
+def _drawn(height: int, width: int) -> tuple[Array, Array]:
+    """The points as places in a flattened plane, and as `Cloud.positions`."""
+    places = np.random.default_rng(0).choice(height * width, POINTS, replace=False)
+    y, x = np.divmod(places, width)
+    return places, np.stack([(x + 0.5) / width, (y + 0.5) / height], axis=1)

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import groupby, islice
 
-from cloudindex.ingest.encoding import Known, encode, learn
+from cloudindex.ingest.encoding import NOTHING_KNOWN, Known, encode, learn
 from cloudindex.profiles.fit import Fit, sample_size
 from cloudindex.recipe import Pipeline
 from cloudindex.store import keys
@@ -90,7 +90,7 @@ def _go_on(store: Store, pipeline: Pipeline, count: int) -> None:
         lambda view: unpack(view.require(keys.generation(view.state.generation + 1, keys.FIT)))
     )
     fit = Fit.load(pipeline.channels, saved)
-    _stage(store, pipeline, fit, {}, count)
+    _stage(store, pipeline, fit, NOTHING_KNOWN, count)
     if not store.read(lambda view: _rows_from(view, view.state.staged_until or 0, 1)):
         _switch(store, pipeline, fit, provisional=False, frozen=False)
 

@@ -28,7 +28,9 @@ FIRST_WIDTH, NARROWEST, WIDEST = 0.7, 0.01, 30
 FIRST_QUERY_WIDTH = 1.3
 MOST_TRIALS = 12  # Two or three usually do. Many equal points can put every share out of reach.
 SHARE_TOLERANCE = 0.005  # how far from p_rej the search may end
-_GROUP = 4  # boundaries evaluated together, so that their kernel values stay in the cache
+_GROUP = 8  # boundaries evaluated together, so that their kernel values stay in the cache
+_EXP_AT_ONCE = 100_000  # values. OpenCV starts its threads at a few times as many.
+_ONE_CLASS = 2  # libsvm's number for that kind of machine
 _LEAST_EXPONENT = -50  # Kernel values below this count for nothing, and would be slow to multiply.
 
 
@@ -43,15 +45,17 @@ def feature_weights(points: Array) -> Array:
 def solve(kernel: Array, tolerance: float = 1e-4) -> Array:
     """The multipliers of eqs. 2-5, given the kernel's value for every two points.
 
-    With a Gaussian kernel, a one-class SVM has the same dual problem.
+    With a Gaussian kernel, a one-class SVM has the same dual problem. This calls the solver beneath
+    scikit-learn's `OneClassSVM`, whose checks of its input take as long as solving, and hold the GIL.
     """
-    from sklearn import config_context
-    from sklearn.svm import OneClassSVM
+    from sklearn.svm import _libsvm
 
-    with config_context(assume_finite=True, skip_parameter_validation=True):  # Checks take half the time.
-        machine = OneClassSVM(nu=NU, kernel="precomputed", tol=tolerance).fit(kernel)
+    _libsvm.set_verbosity_wrap(0)  # as each of scikit-learn's own calls does
+    support, _, _, [multipliers], *_ = _libsvm.fit(
+        kernel, np.ones(len(kernel)), svm_type=_ONE_CLASS, kernel="precomputed", nu=NU, tol=tolerance
+    )
     alphas = np.zeros(len(kernel))
-    alphas[machine.support_] = machine.dual_coef_[0]
+    alphas[support] = multipliers
     return alphas / alphas.sum()
 
 
@@ -72,7 +76,7 @@ def train(points: Array, p_rej: float, first_width: float = FIRST_WIDTH) -> Arra
     kernel, trials = np.empty_like(squares), []
     for _ in range(MOST_TRIALS):
         width = math.exp(guess)
-        cv2.exp(np.multiply(squares, -(width**-2), out=kernel), kernel)
+        _exponentiate(np.multiply(squares, -(width**-2), out=kernel))
         alphas = solve(kernel)
         support = alphas > 0
         sums = kernel @ alphas
@@ -87,6 +91,14 @@ def train(points: Array, p_rej: float, first_width: float = FIRST_WIDTH) -> Arra
     return min(trials, key=lambda trial: trial[0])[1]
 
 
+def _exponentiate(exponents: Array) -> Array:
+    """`exp` in place. OpenCV's is five times as fast as numpy's, in pieces that don't wake its threads."""
+    rows = max(_EXP_AT_ONCE // exponents.shape[1], 1)
+    for start in range(0, len(exponents), rows):
+        cv2.exp(exponents[start : start + rows], exponents[start : start + rows])
+    return exponents
+
+
 def _boundary(vectors: Array, alphas: Array, width: float, level: float) -> Array:
     """A boundary in the layout that `train` describes."""
     boundary = np.zeros((len(vectors) + 1, vectors.shape[1] + 1), np.float32)
@@ -95,23 +107,24 @@ def _boundary(vectors: Array, alphas: Array, width: float, level: float) -> Arra
     return boundary
 
 
+def _padded(boundaries: Batch) -> Array:
+    """Boundaries as one array. The shorter ones repeat a support vector, with a multiplier of 0."""
+    padded = np.zeros((len(boundaries), max(map(len, boundaries)), boundaries[0].shape[1]), np.float32)
+    for own, boundary in zip(padded, boundaries, strict=True):
+        own[: len(boundary)], own[len(boundary) :, :-1] = boundary, boundary[-1, :-1]
+    return padded
+
+
 class Boundaries:
     """Many boundaries, packed so that a product, an `exp` and a sum evaluate eq. 4 for all."""
 
     def __init__(self, boundaries: Batch) -> None:
-        sizes = [len(boundary) - 1 for boundary in boundaries]
-        rows = np.concatenate([boundary[1:] for boundary in boundaries])
-        widths, levels = np.array([boundary[0, :2] for boundary in boundaries]).T
+        groups = [_padded(boundaries[at : at + _GROUP]) for at in range(0, len(boundaries), _GROUP)]
+        rows = np.concatenate([group[:, 1:].reshape(-1, group.shape[2]) for group in groups])
         self.vectors = np.ascontiguousarray(rows[:, :-1].T)  # (features, support vectors)
-        self.gains = np.repeat(widths**-2, sizes)
-        edges, shares = np.cumsum([0, *sizes]), rows[:, -1] / np.repeat(levels, sizes)
-        self.groups = []
-        for first in range(0, len(sizes), _GROUP):
-            members = sizes[first : first + _GROUP]
-            span = slice(edges[first], edges[first + len(members)])
-            self.groups.append(
-                (span, np.repeat(np.eye(len(members), dtype=np.float32), members, 1) * shares[span])
-            )
+        self.gains = np.concatenate([np.repeat(each[:, 0, 0] ** -2, each.shape[1] - 1) for each in groups])
+        # For each group, the multipliers over the sum at the boundary: (boundaries, 1, support vectors).
+        self.shares = [group[:, None, 1:, -1] / group[:, :1, 1:2] for group in groups]
 
     def closeness(self, points: Array) -> Array:
         """Kernel sums over their values at the boundary, (boundaries, points): above 1 is inside."""
@@ -120,12 +133,13 @@ class Boundaries:
         left = np.vstack([vectors, np.einsum("ij,ij->j", vectors, vectors), np.ones_like(self.gains)])
         left *= -self.gains
         right = np.vstack([-2 * points.T, np.ones(len(points), np.float32), np.vecdot(points, points)])
-        sums = []
-        for span, shares in self.groups:
-            exponents = left[:, span].T @ right
+        sums, start = [], 0
+        for shares in self.shares:
+            exponents = left[:, start : start + shares.size].T @ right
             exponents.clip(_LEAST_EXPONENT, 0, out=exponents)
-            sums.append(shares @ cv2.exp(exponents, exponents))  # five times as fast as numpy's
-        return np.concatenate(sums)
+            sums.append(shares @ _exponentiate(exponents).reshape(len(shares), -1, len(points)))
+            start += shares.size
+        return np.concatenate(sums)[:, 0]
 
     def rejected(self, points: Array) -> Array:
         """Eq. 8: the share of the points that each boundary rejects."""
