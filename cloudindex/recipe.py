@@ -8,7 +8,7 @@ from typing import Any
 from cloudindex.arrays import Array
 from cloudindex.checks import check_choice, check_flag, check_integer, check_path
 from cloudindex.clouds.cloud import Extractor, check_extractor
-from cloudindex.errors import ArgumentError, UnavailableError, VersionError
+from cloudindex.errors import ArgumentError, UnavailableError, VersionError, shown
 from cloudindex.images.reading import Reading
 from cloudindex.presets import LATEST, PRESETS, Preset
 from cloudindex.profiles.channel import Channel, Models
@@ -80,7 +80,7 @@ class Recipe:
                 wanted = getattr(Recipe.new(**{name: wanted}), name)
             if held != wanted:
                 raise ArgumentError(
-                    f"the index was made with {name}={held!r}, not {wanted!r:.80}: "
+                    f"the index was made with {name}={held!r}, not {shown(wanted)}: "
                     "`cloudindex rebuild` makes a copy of it with other settings"
                 )
 

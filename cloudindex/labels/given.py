@@ -8,7 +8,7 @@ import numpy as np
 
 from cloudindex.arrays import Array
 from cloudindex.cache import Cache
-from cloudindex.errors import ArgumentError
+from cloudindex.errors import ArgumentError, shown
 from cloudindex.search.columns import no_such_field
 from cloudindex.search.conditions import check_field
 from cloudindex.search.filters import Filter, passing_rows
@@ -102,7 +102,7 @@ class Labels:
         if self.field is None:
             return "no image lies in a subfolder that could name its class: give the field that holds labels"
         if holders:
-            return f"the field {self.field!r:.80} holds no label: set it to a string, a number or a boolean"
+            return f"the field {shown(self.field)} holds no label: set it to a string, a number or a boolean"
         return (
             f"there are no labels to go by, since {no_such_field(self.view, self.field)} "
             "(field=None takes each image's top folder for its label)"

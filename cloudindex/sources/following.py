@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cloudindex.checks import check_id, check_list, check_path
-from cloudindex.errors import ArgumentError, FolderError
+from cloudindex.errors import ArgumentError, FolderError, shown
 from cloudindex.sources.walk import LITTER, excluder, is_within
 from cloudindex.store import columns
 from cloudindex.store.records import Source
@@ -47,7 +47,7 @@ def named_source(name: Any, view: View) -> Source:
     sources = view.state.sources
     if not isinstance(name, str) or name not in sources:
         names = ", ".join(map(repr, sources)) or "none"
-        raise ArgumentError(f"there is no source named {name!r:.80}; this index has {names}")
+        raise ArgumentError(f"there is no source named {shown(name)}; this index has {names}")
     return sources[name]
 
 
@@ -65,7 +65,7 @@ def _checked_name(name: Any) -> str:
         or name in (".", "..")
         or {*name} & {*"/\\\0"}
     ):
-        raise ArgumentError(f"a source's name is a word such as 'backup', with no slash; got {name!r:.80}")
+        raise ArgumentError(f"a source's name is a word such as 'backup', with no slash; got {shown(name)}")
     return name
 
 
