@@ -51,19 +51,21 @@ def texture_clouds(pictures: Sequence[Pixels], scale: float = 1.0) -> list[Cloud
         alike = [at for at in waiting if sizes[at][1] <= TALLEST * sizes[waiting[0]][1]]
         resized = (resample(shrunk_if_large(pictures[at], *sizes[at]), *sizes[at]) for at in alike)
         level = side_by_side(resized, [sizes[at] for at in alike], CELL)
+        level = level._replace(canvas=cv2.transform(level.canvas, OPPONENTS))
         clouds.update(zip(alike, _clouds(level), strict=True))
         waiting = waiting[len(alike) :]
     return [clouds[at] for at in range(len(pictures))]
 
 
-def _clouds(rgb: Level) -> Iterator[Cloud]:
-    fine = rgb._replace(canvas=cv2.transform(rgb.canvas, OPPONENTS))
+def _clouds(fine: Level) -> Iterator[Cloud]:
+    # First, while little else is held: at a higher peak, glibc would fault the pages in anew for each call.
+    fine_edges = _cell_means(_derivative_magnitudes(fine), fine.cell)
     middle = fine.halved()
     coarse = middle.halved()
     bands = [_cell_means(_bands(level), level.cell) for level in (coarse, middle)]
-    edges = [_cell_means(_derivative_magnitudes(level), level.cell) for level in (coarse, middle, fine)]
+    edges = [_cell_means(_derivative_magnitudes(level), level.cell) for level in (coarse, middle)]
     colour = coarse.canvas[1:-1].transpose(2, 0, 1)
-    parts = [colour, *(each[:1] for each in bands), *edges, *(each[1:] for each in bands)]
+    parts = [colour, *(each[:1] for each in bands), *edges, fine_edges, *(each[1:] for each in bands)]
     planes = np.concatenate([each[..., : coarse.width] for each in parts])
     planes += _NOISE[:, None, None]
     for left, rows, columns in coarse.places:

@@ -1,6 +1,7 @@
 """Changing the size of pixels."""
 
 import math
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -10,6 +11,7 @@ from cloudindex.arrays import Array
 MAX_ASPECT = 8.0  # Thinner strips are stretched, so that filters have room on the short side.
 
 
+@lru_cache(maxsize=1024)  # Each picture asks several times.
 def working_size(width: float, height: float, area: float, step: int = 1) -> tuple[int, int]:
     """The width and height, in multiples of `step`, that have about this shape and cover about `area`."""
     aspect = min(max(width / height, 1 / MAX_ASPECT), MAX_ASPECT)
