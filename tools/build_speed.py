@@ -21,6 +21,7 @@ def time_builds(scratch: Path) -> None:
 
     folders = {
         "corel1k": DATA / "corel1k",
+        "objects": DATA / "objects",
         "1-megapixel photos": write_photos(scratch / "medium", 1000, 1_000_000),
         "8-megapixel photos": write_photos(scratch / "large", 300),
     }
