@@ -12,7 +12,7 @@ import numpy as np
 
 from cloudindex.arrays import Array, Pixels
 from cloudindex.copies.frames import FRAMES_AREA, inner_frames
-from cloudindex.copies.keypoints import Keypoints, homographies, keypoints
+from cloudindex.copies.keypoints import Keypoints, homography, keypoints
 from cloudindex.copies.overlay import (
     CELL,
     Box,
@@ -28,7 +28,7 @@ from cloudindex.copies.overlay import (
 from cloudindex.images.resample import resample, working_size
 
 EDIT_AREA = 320 * 320  # A picture in a screenshot is then still about 160 pixels a side.
-KEYPOINT_AREA = 200 * 200  # SIFT doubles it, and takes about 10 ms
+KEYPOINT_AREA = 256 * 256  # At 200 x 200, one crop in twenty is lost.
 # A correlation, and the share of the cells with detail that must reach it. Either will do: most cells agree
 # fairly, as in a photograph of a print; or captions cover many, and the rest agree closely. Two pieces
 # of a regular weave do neither.
@@ -60,7 +60,7 @@ class Sketch:
         self._colours = resample(small, *working_size(width, height, FRAMES_AREA))
         # Before Python 3.12, `cached_property` would hold one lock over the work of all threads.
         self._frames: list[Array] | None = None
-        self._keypoints: Keypoints | None = None
+        self._keypoints: dict[bool, Keypoints] = {}
 
     @property
     def frames(self) -> list[Array]:
@@ -68,13 +68,13 @@ class Sketch:
             self._frames = inner_frames(self._colours)
         return self._frames
 
-    @property
-    def keypoints(self) -> Keypoints:
-        if self._keypoints is None:
-            self._keypoints = self._find_keypoints()
-        return self._keypoints
+    def keypoints(self, mirrored: bool = False) -> Keypoints:
+        """Where they lie in the picture; and how they look in it, or in its mirror image."""
+        if mirrored not in self._keypoints:
+            self._keypoints[mirrored] = self._find_keypoints(mirrored)
+        return self._keypoints[mirrored]
 
-    def _find_keypoints(self) -> Keypoints:
+    def _find_keypoints(self, mirrored: bool) -> Keypoints:
         """Of the whole, and of a small inner frame, where the text around it would take them all."""
         height, width = self.grey.shape
         boxes: list[Sequence[int]] = [(0, 0, width, height)]
@@ -87,6 +87,8 @@ class Sketch:
         for left, top, across, down in boxes:
             part = self.grey[top : top + down, left : left + across]
             part = resample(part, *working_size(across, down, min(KEYPOINT_AREA, 2 * part.size)))
+            if mirrored:
+                part, left, across = cv2.flip(part, 1), left + across, -across
             found.append(keypoints(part, (left / width, top / height, across / width, down / height)))
         points, descriptors = zip(*((each.points, each.descriptors) for each in found), strict=True)
         return Keypoints(np.vstack(points), np.vstack(descriptors))
@@ -95,12 +97,13 @@ class Sketch:
 def shared_part(one: Sketch, other: Sketch, guess: Array | None = None) -> Shared | None:
     """The part that they share, if any. `guess` is a homography from one to the other, in shares."""
 
-    def mappings() -> Iterator[Array]:
-        if guess is not None:
-            yield guess
-        yield from homographies(one.keypoints, other.keypoints)
+    def mappings() -> Iterator[Array | None]:
+        yield guess
+        for mirrored in (False, True):
+            yield homography(one.keypoints(mirrored), other.keypoints())
 
-    return next(filter(None, (_confirmed(one, other, mapping) for mapping in mappings())), None)
+    confirmed = (_confirmed(one, other, mapping) for mapping in mappings() if mapping is not None)
+    return next(filter(None, confirmed), None)
 
 
 def _confirmed(one: Sketch, other: Sketch, mapping: Array) -> Shared | None:

@@ -18,6 +18,9 @@ from cloudindex.errors import ImageError
 
 _NEAR_MISSES = 8  # Nominees are compared, the likeliest first, until this many are not copies.
 _WORTH_A_GUESS = 0.45  # the strength from which a placement is often right. Below it, keypoints do better.
+# A placement's strength counts this much less for each time that its profile's rank grows by a factor of e.
+# Ranked by both, 6 candidates hold the source as often as 13 from two separate lists.
+_PROFILE_WEIGHT = 0.025
 
 log = logging.getLogger(__name__)
 
@@ -27,13 +30,13 @@ class Effort(NamedTuple):
 
     pool: int  # Crops are looked for among this many of the nearest profiles,
     shapes: int  # and other edits among this many more, for the picture and for each frame inside it.
-    thumbnail_misses: int  # The best placed are compared until this many are not copies,
+    misses: int  # The likeliest are compared until this many are not copies,
     profile_misses: int  # and then the nearest by profile.
     most: int  # copies, since a thousand frames from one camera may all share their pixels
 
 
 # For one picture; and for all those of an index, where each pair is tried from both sides.
-THOROUGH, QUICK = Effort(1000, 300, 8, 5, 200), Effort(200, 40, 3, 3, 16)
+THOROUGH, QUICK = Effort(1000, 300, 6, 2, 200), Effort(200, 40, 3, 2, 16)
 
 
 class Finder(NamedTuple):
@@ -84,35 +87,36 @@ class Finder(NamedTuple):
         similar = np.array(list(dict.fromkeys(catalogue.places_of(by_profile).tolist())), int)
         pool = np.union1d(similar, catalogue.shaped_like(own, effort.shapes))
         stored = thumbnails(catalogue.signatures[pool].tobytes())[:, :GREY].reshape(-1, SIDE, SIDE) * SIDE
-        kinds = [placements(sketch.grey, sketch.frames, cropped) for cropped in (False, True)]
-        strengths, best = np.array([best_placements(guesses, stored) for guesses in kinds]).swapaxes(0, 1)
+        guesses = placements(sketch.grey, sketch.frames)
+        strengths, best = best_placements(guesses, stored)
+        by_rank, ranks = pool.searchsorted(similar), np.full(len(pool), len(similar))
+        ranks[by_rank] = np.arange(len(similar))
+        likeliest = np.argsort(_PROFILE_WEIGHT * np.log1p(ranks) - strengths)
 
-        def guess_at(at: int) -> Array | None:
-            kind = strengths[:, at].argmax()
-            return (
-                kinds[kind].homography(int(best[kind, at])) if strengths[kind, at] >= _WORTH_A_GUESS else None
-            )
-
-        seen, found = {content.key, *known}, list[Relation]()
-        for order, misses in (
-            (np.argsort(-strengths.max(axis=0)), effort.thumbnail_misses),
-            (pool.searchsorted(similar), effort.profile_misses),
-        ):
-            for at, other in self._unseen(pool, order, seen):
-                try:
-                    shared = self.judge.shared(content, other, guess_at(at))
-                except ImageError as error:
-                    log.debug("%r can't be compared: %s", other.holders[0].file.id, error)
-                    shared = None
-                found += [Relation("edited", other, shared)] if shared else []
-                misses -= shared is None
-                if not misses or len(found) >= effort.most:
+        tried: dict[bytes, Relation | None] = {}
+        skipped = {content.key, *known}
+        for order, misses in ((likeliest, effort.misses), (by_rank, effort.profile_misses)):
+            for at, other in self._distinct(pool, order, skipped):
+                if other.key not in tried:
+                    guess = guesses.homography(int(best[at])) if strengths[at] >= _WORTH_A_GUESS else None
+                    tried[other.key] = self._edit(content, other, guess)
+                misses -= tried[other.key] is None
+                if not misses or len(tried) >= effort.most + effort.misses:
                     break
-        return found
+        return list(filter(None, tried.values()))
 
-    def _unseen(self, pool: Array, order: Array, seen: set[bytes]) -> Iterator[tuple[int, Content]]:
+    def _edit(self, content: Content, other: Content, guess: Array | None) -> Relation | None:
+        try:
+            shared = self.judge.shared(content, other, guess)
+        except ImageError as error:
+            log.debug("%r can't be compared: %s", other.holders[0].file.id, error)
+            return None
+        return Relation("edited", other, shared) if shared else None
+
+    def _distinct(self, pool: Array, order: Array, skipped: set[bytes]) -> Iterator[tuple[int, Content]]:
         """The contents at these places in the pool, each once, with all the files that hold it."""
         signatures = self.catalogue.signatures[pool].view(f"V{self.catalogue.signatures.itemsize}")
+        seen = set(skipped)
         for at in order.tolist():
             other = self._contents(pool[signatures == signatures[at]]).get(int(pool[at]))
             if other and other.key not in seen:

@@ -34,11 +34,13 @@ def inner_frames(pixels: Pixels) -> list[Array]:
 
 def _unlike_the_rim(pixels: Pixels) -> Array:
     """Against the commonest colour at the edges, which uneven light may shade by a fifth."""
-    rim = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]]).astype(np.int16)
-    apart = _largest(np.abs(rim[::8, None] - rim[::2]))
+    rim = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])[::2]
+    planes = np.ascontiguousarray(rim.T, np.int16)
+    apart = np.abs(planes[:, ::4, None] - planes[:, None]).max(axis=0)
     typical = np.count_nonzero(apart <= 2 * _PLAIN, axis=1).argmax()
-    colour, near = rim[8 * typical], apart[typical][apart[typical] < 50]
-    return _largest(np.abs(pixels - colour)) > 2 * _PLAIN + np.percentile(near, 75)
+    near = np.sort(apart[typical][apart[typical] < 50])
+    unlike = cv2.absdiff(pixels, np.tile(rim[4 * typical], (*pixels.shape[:2], 1)))
+    return _largest(unlike) > 2 * _PLAIN + near[len(near) * 3 // 4]
 
 
 def _not_plain(pixels: Pixels) -> Array:
@@ -51,7 +53,8 @@ def _not_plain(pixels: Pixels) -> Array:
 
 def _largest(colours: Array) -> Array:
     """Of the three channels. `max(axis=2)` takes ten times as long."""
-    return np.maximum(np.maximum(colours[..., 0], colours[..., 1]), colours[..., 2])
+    red, green, blue = cv2.split(colours)
+    return cv2.max(cv2.max(red, green), blue)
 
 
 def _upright_corners(hull: Array) -> Array:

@@ -20,7 +20,7 @@ from cloudindex.copies.verdicts import Verdicts
 from cloudindex.recipe import Pipeline
 from cloudindex.threads import cores
 
-KEPT_SKETCHES = 1000  # at about 280 KB each
+KEPT_SKETCHES = 1000  # at about 200 KB each
 # A symmetric thumbnail fits several orientations. Those within this ratio of the best are tried.
 _ORIENTATIONS_TRIED = 1.2
 

@@ -45,27 +45,25 @@ def steps_of(thumbnails: Array) -> Array:
     return steps / np.sqrt(1 + np.abs(steps) / np.float32(_STEEP))
 
 
-def placements(grey: Array, frames: list[Array], cropped: bool) -> Placements:
+def placements(grey: Array, frames: list[Array]) -> Placements:
     """The guesses for a grey picture with these frames inside it.
 
-    Either a part of it covers the whole stored picture, or it is `cropped` from that, and covers a window.
+    Either a part of it covers the whole stored picture, or it is cropped from that, and covers a window.
     """
-    grey = _working_copy(grey)
-    masks = _windows()[1]
-    if cropped:
-        ways = list(itertools.product([UNIT_SQUARE, *frames[:1]], (0, MIRRORED)))
-        across, down = _shrinking()
-        drawn = [down @ oriented(_cut(grey, part, 2 * SIDE), way) @ across for part, way in ways]
-        windows = np.tile(np.arange(1, len(masks)), len(ways))
-        parts = np.repeat([part[_CORNERS[way]] for part, way in ways], len(masks) - 1, axis=0)
-    else:
-        wholes = [UNIT_SQUARE, *frames, *_inner_parts()]
-        drawn = [_cut(grey, part, SIDE).ravel()[oriented_places(SIDE)] for part in wholes]
-        parts = np.concatenate([part[_CORNERS] for part in wholes])
-        windows = np.zeros(len(parts), int)
-    steps = steps_of(np.concatenate(drawn).reshape(-1, SIDE, SIDE)) * masks[windows]
+    grey, masks = _working_copy(grey), _windows()[1]
+    wholes = [UNIT_SQUARE, *frames, *_inner_parts()]
+    drawn = [_cut(grey, part, SIDE).ravel()[oriented_places(SIDE)].reshape(-1, SIDE, SIDE) for part in wholes]
+    parts = [part[_CORNERS] for part in wholes]
+    windows = [np.zeros(len(wholes) * len(_CORNERS), int)]
+    across, down = _shrinking()
+    for part, way in itertools.product([UNIT_SQUARE, *frames[:1]], (0, MIRRORED)):
+        drawn.append(down @ oriented(_cut(grey, part, 2 * SIDE), way) @ across)
+        parts.append(np.broadcast_to(part[_CORNERS[way]], (len(down), 4, 2)))
+        windows.append(np.arange(1, len(masks)))
+    covered = np.concatenate(windows)
+    steps = steps_of(np.concatenate(drawn)) * masks[covered]
     steps /= np.sqrt(np.vecdot(steps, steps) + _FAINT * steps.shape[1])[:, None]
-    return Placements(steps, windows, parts)
+    return Placements(steps, covered, np.concatenate(parts))
 
 
 def frame_thumbnails(grey: Array, frames: list[Array]) -> Array:
