@@ -11,7 +11,7 @@ import sys
 import numpy as np
 import pytest
 import tifffile
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin
 
 from cloudindex import ArgumentError, FolderError, Index
 from cloudindex.copies import decoding, nominate, pair
@@ -221,10 +221,51 @@ def test_deep_pictures_come_first_and_differ_by_their_values(synced):
     index = synced({"8.png": Image.fromarray(grey), "deep.tif": tiff(grey * np.uint16(257))})
     index = synced({"cool.tif": tiff(heat + 290), "warm.tif": tiff(heat + 310)})
     assert [group.ids for group in index.duplicates()] == [["deep.tif", "8.png"]]
-    index = synced(
-        {"infrared.tif": Image.fromarray(grey), "larger.png": Image.fromarray(grey).resize((800, 534))}
-    )
-    assert len(index.duplicates()[0].ids) == 4 and redundant(index.duplicates()) == {"8.png"}
+    index = synced({"infrared.tif": Image.fromarray(grey)})
+    assert len(index.duplicates()[0].ids) == 3 and redundant(index.duplicates()) == {"8.png"}
+
+
+def tagged(tags=(), place=False, **options):
+    exif = Image.Exif()
+    exif.update(tags)
+    if place:
+        exif.get_ifd(ExifTags.IFD.GPSInfo)[ExifTags.GPS.GPSLatitude] = (51.0, 30.0, 7.0)
+    return {"exif": exif, **options}
+
+
+XMP = b"<rdf:RDF><dc:subject><rdf:Bag><rdf:li>Anna</rdf:li></rdf:Bag></dc:subject></rdf:RDF>"
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        tagged({ExifTags.Base.ImageDescription: "At the lake"}),
+        tagged({ExifTags.Base.DateTimeOriginal: "2020:01:01 10:00:00"}),
+        tagged(place=True),
+        {"xmp": XMP},
+        {"xmp": b'<rdf:RDF><rdf:Description xmp:Rating="4"/></rdf:RDF>'},
+    ],
+)
+def test_the_only_caption_date_or_place_is_not_redundant(synced, tags):
+    small = encoded(COFFEE.reduce(2), "JPEG", **tags)
+    [group] = synced({"a.webp": encoded(COFFEE, "WEBP", lossless=True), "b.jpg": small}).duplicates()
+    assert group.ids == ["a.webp", "b.jpg"] and not redundant([group])
+    index = synced({"a.webp": encoded(COFFEE, "WEBP", lossless=True, method=1, **tags)})
+    assert redundant(index.duplicates()) == {"b.jpg"}
+
+
+def test_a_prompt_in_a_png_is_not_redundant(synced):
+    (text := PngImagePlugin.PngInfo()).add_text("parameters", "a cup of coffee")
+    index = synced({"a.png": COFFEE, "b.png": encoded(COFFEE.reduce(2), pnginfo=text)})
+    assert index.duplicates() and not redundant(index.duplicates())
+    assert redundant(synced({"a.png": encoded(COFFEE, pnginfo=text)}).duplicates()) == {"b.png"}
+
+
+@pytest.mark.parametrize("scale, name", [(1.5, "large.png"), (2, "large.jpg"), (4, "large.jpg")])
+def test_an_original_is_not_redundant_beside_its_enlargement(synced, scale, name):
+    large = COFFEE.resize((round(COFFEE.width * scale), round(COFFEE.height * scale)))
+    [group] = synced({"original.png": COFFEE, name: large}).duplicates()
+    assert not redundant([group])
 
 
 def test_a_file_whose_size_was_misread_is_unconfirmed(synced, monkeypatch):
@@ -395,6 +436,9 @@ def test_the_command(family, synced, files, tmp_path):
     assert odd in names and sorted(paths.split(b"\0")) == sorted(
         [b"", *(bytes(files / name) for name in names)]
     )
+    synced({"old/poor.jpg": jpeg(COFFEE.reduce(2), 50)})
+    paths = command("duplicates", family.path, "--paths", "--only-in", files / "old").stdout
+    assert paths.splitlines() == [bytes(files / "old" / "poor.jpg")]
     group = json.loads(command("duplicates", family.path, "--json").stdout)
     assert (group["kind"], group["copies"][0], group["ids"][0]) == ("near", ["y.jpg", "z.jpg"], "y.jpg")
     assert command("duplicates", family.path, "--sheet", files / "y.jpg").returncode == 1

@@ -15,7 +15,7 @@ from PIL import Image
 from cloudindex import Index
 from tools.copies_edits import COPIES, EDITS, edited_file
 from tools.copies_unlike import DRAWN, FROM_PHOTOS, LARGE
-from tools.datasets import files_of, jpeg, random_crop
+from tools.datasets import DATA, files_of, jpeg, random_crop
 from tools.timing import header, row
 
 PDQ_BITS, PHASH_BITS = 31, 10
@@ -64,11 +64,19 @@ def near(workspace, random, options):
         files[f"{number}b.jpg"] = source.read_bytes()
         pairs[kind].append((f"{number}b.jpg", f"{number}a.jpg"))
     with built(workspace, files) as index:
-        groups = {id: group.ids for group in index.duplicates() if group.kind == "near" for id in group.ids}
-    header("copy, %", "grouped", "with the original first", *PEERS)
+        found = [group for group in index.duplicates() if group.kind == "near"]
+    groups = {id: group.ids for group in found for id in group.ids}
+    redundant = {member.id for group in found for member in group.members if member.redundant}
+    header("copy, %", "grouped", "with the original first", "redundant", "the original redundant", *PEERS)
     for kind, each in pairs.items():
         grouped = [
-            (copy in groups.get(source, ()), groups.get(copy, [""])[0] == source) for source, copy in each
+            (
+                copy in groups.get(source, ()),
+                groups.get(copy, [""])[0] == source,
+                copy in redundant,
+                source in redundant,
+            )
+            for source, copy in each
         ]
         peers = [peers_match(hashes(files[copy]), hashes(files[source])) for source, copy in each]
         row(kind, *100 * np.mean(grouped, axis=0), *100 * np.mean(peers, axis=0))
@@ -138,21 +146,32 @@ def speed(workspace, random, options):
         cuts = [it.resize(it.size, box=random_crop(it, (0.8, 0.8), random)) for it in (one, other)]
         return jpeg(Image.blend(*cuts, 0.3), 90)
 
-    header("photos", "groups", "build, s", "duplicates, s", "over build", "second run, s")
-    for count in options.sizes:
+    def large_photo():
+        """A phone's photo, with its grain, and a blend faintly over it."""
+        ground = phones[random.integers(len(phones))]
+        return jpeg(Image.blend(ground, opened(photo()).resize(ground.size), 0.3), 95)
+
+    phones = [opened(file) for file in sorted((DATA / "camera").glob("*.jpg"))]
+    header("photos", "groups", "build, s", "duplicates, s", "over build", "second run, s", "new picture, ms")
+    for make, count in [*((photo, count) for count in options.sizes), (large_photo, options.large)]:
         folder = Path(tempfile.mkdtemp(dir=workspace))
         for number in range(count * 9 // 10):
-            (folder / f"{number}.jpg").write_bytes(content := photo())
+            (folder / f"{number}.jpg").write_bytes(content := make())
             if number % 9 == 0:
                 copy = list(COPIES.values())[number // 9 % 4](opened(content), random)
                 (folder / f"{number}-copy.jpg").write_bytes(copy)
+        new = drawn(random, ["ukbench"], 20)
         with Index.create(tempfile.mkdtemp(dir=workspace), options.preset) as index:
-            times = [time.process_time()]
-            for work in (lambda folder=folder: index.sync(folder), index.duplicates, index.duplicates):
-                groups = work()
-                times.append(time.process_time())
-        build, first, second = np.diff(times)
-        row(count, len(groups), build, first, first / build, second, digits=2)
+            build, _ = processor_time(index.sync, folder)
+            (first, groups), (second, _) = (processor_time(index.duplicates) for _ in range(2))
+            lookup = 1000 * np.median([processor_time(index.copies, file)[0] for file in new])
+        name = f"{count} large" if make is large_photo else count
+        row(name, len(groups), build, first, first / build, second, lookup, digits=2)
+
+
+def processor_time(work, *arguments):
+    start, result = time.process_time(), work(*arguments)
+    return time.process_time() - start, result
 
 
 def main():
@@ -163,6 +182,7 @@ def main():
     parser.add_argument("--preset", default="texture")
     parser.add_argument("--set", default="corel1k", help="the pictures that are edited (corel1k)")
     parser.add_argument("--sizes", type=int, nargs="+", default=[2500, 10_000])
+    parser.add_argument("--large", type=int, default=120, help="photos of 8 megapixels (120)")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     for name in options.parts:

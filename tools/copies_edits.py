@@ -139,5 +139,6 @@ COPIES = {
     "shrunk, saved twice": lambda image, random: jpeg(
         Image.open(io.BytesIO(jpeg(_scaled(image, 0.6), 80))), 70
     ),
+    "enlarged": lambda image, random: jpeg(_scaled(image, random.uniform(1.2, 3), BICUBIC), 85),
     "WebP": lambda image, random: _saved(image, "WEBP", quality=75, method=0),
 }

@@ -4,7 +4,6 @@ import logging
 import os
 from collections import defaultdict
 from functools import partial
-from pathlib import Path
 
 from cloudindex.cache import Cache
 from cloudindex.copies.content import Content, Holder, outside_content
@@ -15,22 +14,12 @@ from cloudindex.copies.members import Relation, group_of
 from cloudindex.copies.signature import signature
 from cloudindex.errors import ImageError
 from cloudindex.images.decode import decode
-from cloudindex.images.formats import passes_for_image
 from cloudindex.search.outside import describe_outside
 from cloudindex.search.query import Example
 from cloudindex.sources.stamps import stamp_before_reading
-from cloudindex.sources.walk import walk
-from cloudindex.store.records import File, Source
+from cloudindex.store.records import File
 
 log = logging.getLogger(__name__)
-
-
-def paths_in(folder: Path) -> list[str]:
-    """The files that `sync` would find in a folder."""
-    listing = walk(Source("", str(folder)))
-    for name, reason in listing.unreadable.items():
-        log.warning("%s was not compared: %s", folder / name, reason)
-    return [os.path.join(folder, id) for id in sorted(listing.files)]
 
 
 def matches_of(
@@ -42,7 +31,7 @@ def matches_of(
     as the index's, or two copies would each be redundant beside the other.
     """
     matches = []
-    for path in filter(passes_for_image, paths):
+    for path in paths:
         try:
             content = _content_at(path, cache)
             relations = finder.near(content, threshold)

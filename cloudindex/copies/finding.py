@@ -24,18 +24,16 @@ from cloudindex.copies.vectors import sets_by_vector
 from cloudindex.copies.verdicts import saved_verdicts
 from cloudindex.images.edition import edition
 from cloudindex.ingest.workers import Progress
+from cloudindex.sources.walk import image_files
 from cloudindex.store.store import Store
 from cloudindex.threads import cores, map_chunks, serial_blas
 
 T = TypeVar("T")
 
-_SMALL_CLUSTER = (
-    16  # A larger one is gathered on the calling thread, which can report progress and be stopped.
-)
-_TASK, _TASKS_A_ROUND = (
-    4,
-    8,
-)  # items in one thread's task; and tasks for each core between reports of progress
+# A larger cluster is gathered on the calling thread, which can report progress and be stopped.
+_SMALL_CLUSTER = 16
+_TASK = 4  # items in one thread's task
+_TASKS_A_ROUND = 8  # for each core, between reports of progress
 
 
 class _Counter:
@@ -78,7 +76,7 @@ def duplicates(
         if folder is None:
             groups = _within(store, cache, judge, threshold, with_edits, progress)
         else:
-            paths = against.paths_in(folder)
+            paths = list(map(str, image_files(folder)))
             finder, real = _finder(store, cache, judge), set(map(os.path.realpath, paths))
             work = partial(against.matches_of, finder, cache, threshold, with_edits, real)
             groups = against.groups_of(_Counter(progress, len(paths)).spread(work, paths, lambda _: 1))

@@ -108,7 +108,7 @@ class _Gathering:
         copies, displaced = Copies(self.cluster[place]), []
         for first, verdict in verdicts.items():
             old = self.sets.pop(first)
-            copies.near[old.first] = Near(verdict.share, -1, verdict.masters[::-1])
+            copies.near[old.first] = Near(verdict.share, -1, verdict.holds_more[::-1])
             copies.unconfirmed += old.unconfirmed
             displaced += [self.places[each] for each in old.near]
         self.deposed.update(verdicts)

@@ -21,8 +21,8 @@ class GroupMember:
         copy: What it is of the member `of`: "exact" (the same bytes), "near" (the same picture), "edited"
             (they share pixels) or "unconfirmed" (their thumbnails match). None for the group's first.
         of: The id of the member that it was compared with.
-        redundant: Whether deleting its file loses no picture. It is an exact or near copy of a file that
-            is not redundant and no worse, and both are on disk as they were indexed.
+        redundant: Whether deleting its file loses nothing. It is an exact or near copy of a file that is
+            not redundant, is no worse and has all its captions, and both are on disk as they were indexed.
         path: Its file, or None if it was added without one.
         state: Whether that file is "unchanged" since it was indexed, "changed" or "missing"; or "no file".
         size: Its upright width and height.

@@ -37,7 +37,7 @@ def orientations_between(one: Content, other: Content, distances: Array) -> list
 
 class Judge:
     def __init__(self, pipeline: Pipeline, verdicts: Verdicts | None = None, ranks: bool = True) -> None:
-        """Only a judge that `ranks` finds out which of two near copies of one size has lost less."""
+        """Only a judge that `ranks` finds out which of two near copies is the one to keep."""
         self._ranks = ranks
         self.verdicts = verdicts or Verdicts()
         self._value_range = pipeline.reading.value_range

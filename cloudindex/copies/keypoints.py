@@ -30,7 +30,7 @@ def keypoints(grey: Array, within: tuple[float, ...] = (0, 0, 1, 1)) -> Keypoint
     found, descriptors = orb.detectAndCompute(grey, None) if min(grey.shape) > 2 * _RIM else ((), None)
     if descriptors is None:
         return Keypoints(np.zeros((0, 2), np.float32), np.zeros((0, 32), np.uint8))
-    points = (cv2.KeyPoint.convert(found) + np.float32(0.5)) / grey.shape[::-1] * within[2:] + within[:2]
+    points = (np.asarray(cv2.KeyPoint.convert(found)) + 0.5) / grey.shape[::-1] * within[2:] + within[:2]
     return Keypoints(points.astype(np.float32), descriptors)
 
 

@@ -14,7 +14,6 @@ from cloudindex.copies.finder import THOROUGH, Finder
 from cloudindex.copies.groups import CopyHit
 from cloudindex.copies.judge import Judge
 from cloudindex.copies.members import Relation, in_pixels
-from cloudindex.copies.pair import Near
 from cloudindex.describe import detach
 from cloudindex.errors import ArgumentError, ImageError
 from cloudindex.search.hits import path_of
@@ -120,13 +119,9 @@ def _entries(view: View, relation: Relation) -> list[Entry]:
 def _hit(scope: Scope, origin: Array, content: Content, relation: Relation, entry: Entry) -> CopyHit:
     verdict, whole = relation.verdict, (0, 0, 1, 1)
     box, own_box = (verdict.other_box, verdict.box) if isinstance(verdict, Shared) else (whole, whole)
-    sureness = (
-        verdict.agreement
-        if isinstance(verdict, Shared)
-        else 1 - verdict.share
-        if isinstance(verdict, Near)
-        else 1
-    )
+    sureness = 1.0
+    if verdict:
+        sureness = verdict.agreement if isinstance(verdict, Shared) else 1 - verdict.share
     lowest, highest = SCORES[relation.kind]
     return CopyHit(
         entry.file.id if entry.tile else entry.id,

@@ -12,6 +12,7 @@ from cloudindex.copies.groups import DuplicateGroup, GroupMember, Kind, State
 from cloudindex.copies.pair import Near
 from cloudindex.errors import ImageError
 from cloudindex.images.formats import HEAD_BYTES, format_of
+from cloudindex.images.readers import open_pages
 from cloudindex.sources.stamps import date_of
 from cloudindex.store.records import PixelBox
 
@@ -68,7 +69,7 @@ def _age_and_id(holder: Holder) -> tuple[float, str]:
 def _adds_nothing(relation: Relation) -> bool:
     verdict = relation.verdict
     if isinstance(verdict, Near):
-        return verdict.lead <= 0 and not verdict.masters[0]
+        return verdict.lead <= 0 and not verdict.holds_more[0]
     return relation.kind == "exact"
 
 
@@ -109,6 +110,10 @@ def _are_two_files(holder: Holder, kept: Holder) -> bool:
 def _format_at(path: str) -> str | None:
     try:
         with open(path, "rb", buffering=0) as file:
-            return format_of(file.read(HEAD_BYTES))
+            name = format_of(file.read(HEAD_BYTES))
+        if name != "TIFF":
+            return name
+        with open_pages(path) as pages:  # Most RAW files start as TIFFs do.
+            return pages[0].format
     except (OSError, ImageError):  # The evidence then shows none.
         return None

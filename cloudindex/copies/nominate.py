@@ -63,9 +63,9 @@ def keys_of(patterns: Array) -> Array:
     return np.hstack(parts, dtype=np.float32)
 
 
-def key_reach(pattern: Array) -> float:
-    """How far another pattern's key can be from this one's, if their distance is under 1."""
-    return float(np.sqrt(NOISE**2 + CONTRAST_SHARE**2 * _energy(pattern[:GREY])))
+def key_reach(patterns: Array) -> Array:
+    """How far another pattern's key can be from that of each of these, if their distance is under 1."""
+    return np.sqrt(NOISE**2 + CONTRAST_SHARE**2 * _energy(patterns[..., :GREY]))
 
 
 def shapes_of(keys: Array) -> Array:
@@ -101,9 +101,9 @@ def _nominated_pairs(signatures: Array, threshold: float) -> Array:
     for start in range(0, len(signatures), _CHUNK):
         chunk = patterns(signatures[start : start + _CHUNK].tobytes())
         keys.append(keys_of(chunk))
-        reaches.append(NOISE**2 + CONTRAST_SHARE**2 * _energy(chunk[:, :GREY]))
+        reaches.append(key_reach(chunk))
     squares, neighbours = _neighbours(np.vstack(keys))
-    within = np.sqrt(squares.clip(0) / np.concatenate(reaches)[:, None]) < threshold
+    within = np.sqrt(squares.clip(0)) / np.concatenate(reaches)[:, None] < threshold
     ours, which = np.nonzero(within & (neighbours >= 0) & (neighbours != np.arange(len(signatures))[:, None]))
     pairs = np.column_stack([ours, neighbours[ours, which]])
     nominated = [pairs[:0]]

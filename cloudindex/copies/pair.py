@@ -8,12 +8,15 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from cloudindex.arrays import Array
 from cloudindex.copies.compression import Compression, compression_of, stored_grey
 from cloudindex.copies.content import Content
 from cloudindex.copies.decoding import Decoded, image_of, range_of
 from cloudindex.copies.loss import less_lossy
 from cloudindex.copies.near import NEAR_AREA, is_saved_again, same_shape, unlikeness
-from cloudindex.copies.orientation import followed_by, undoing
+from cloudindex.copies.orientation import followed_by, oriented, undoing
+from cloudindex.copies.remarks import remarks_of
+from cloudindex.copies.resizing import may_be_enlarged
 from cloudindex.copies.rounding import BLOCK, Jpeg
 from cloudindex.errors import ImageError
 from cloudindex.images.page import ValueRange
@@ -25,6 +28,7 @@ _CLOSER_AREA = 3 * NEAR_AREA
 _RETAGGED = 0.2  # Pictures that were taken at different times are near only if they are this alike.
 _SAME_RANGE = 0.02  # the share by which the ranges of two deep pictures may differ
 _WHOLE_AREA = 64_000_000  # pixels. Beyond them, which file has lost less is left to its header.
+_MOST_ENLARGED = 70  # times the area. A picture that is over 8 times as wide is taken for the original.
 _PLAINLY_COARSE = 45  # the mean step of JPEG's quality 60. Cameras never write so coarsely.
 # These may hold bands, layers, depth maps or highlights that their picture doesn't show.
 _MASTERS = ("RAW", "PSD", "TIFF", "HEIF")
@@ -37,7 +41,7 @@ class Near(NamedTuple):
 
     share: float  # of its closest limit
     lead: int  # 1 if the first is the better to keep, -1 if the second is, and 0 if nothing tells
-    masters: tuple[bool, bool]  # whether each may hold more than its pixels show
+    holds_more: tuple[bool, bool]  # whether each may hold something that the other lacks
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,18 @@ class _Side:
         area = min(area, self.content.area)
         return self.decode(self.content, area, page, not self.file.upright, self.srgb)
 
+    @property
+    def is_large(self) -> bool:
+        """Whether it is compared at a reduced size."""
+        return self.content.area >= 4 * NEAR_AREA
+
+    def whole_grey(self) -> Array:
+        if self.is_large and self.file.steps is not None:
+            return stored_grey(image_of(self.content))
+        # One that is not large is asked for as it was before, so that it is not decoded again.
+        picture = self.at(self.content.area if self.is_large else NEAR_AREA).picture
+        return cv2.cvtColor(picture.pixels, cv2.COLOR_RGB2GRAY)
+
 
 def near_pair(
     one: Content,
@@ -64,7 +80,7 @@ def near_pair(
 ) -> Near | None:
     """The verdict on the first, in this orientation, and the second. None if they are different pictures.
 
-    Only with `ranks` does it find out which of two copies of one size has lost less.
+    Only with `ranks` does it find out which has lost less, and all that either holds beyond the other.
     """
     files = compression_of(image_of(one)), compression_of(image_of(other))
     srgb = not files[0].profile or files[0].profile != files[1].profile
@@ -73,7 +89,7 @@ def near_pair(
     if (one.area, -files[0].mean_step) >= (other.area, -files[1].mean_step):
         return _near_in_order(ours, theirs, orientation, value_range, ranks)
     found = _near_in_order(theirs, ours, undoing(orientation), value_range, ranks)
-    return found and Near(found.share, -found.lead, found.masters[::-1])
+    return found and Near(found.share, -found.lead, found.holds_more[::-1])
 
 
 def _near_in_order(
@@ -101,10 +117,19 @@ def _near_in_order(
     masters = _is_master(ours), _is_master(theirs)
     is_larger = one.content.area > other.content.area
     lead = int(is_larger) or ours.is_deep - theirs.is_deep or masters[0] - masters[1]
-    if ranks and not lead:
-        dated = bool(ours.picture.taken) - bool(theirs.picture.taken)  # Copying strips dates, and adds none.
-        lead = _less_lossy(one, other, orientation, dated) or dated
-    return Near(share, lead, masters)
+    if not ranks:
+        return Near(share, lead, masters)
+    dated = bool(ours.picture.taken) - bool(theirs.picture.taken)  # Copying strips dates, and adds none.
+    lead = lead or _less_lossy(one, other, orientation, dated) or dated
+    remarks = [remarks_of(image_of(side.content)) for side in (one, other)]
+    holds_more = (
+        masters[0] or dated > 0 or bool(remarks[0] - remarks[1]),
+        masters[1]
+        or dated < 0
+        or bool(remarks[1] - remarks[0])
+        or (is_larger and not dated and _may_be_enlarged(one, other, orientation)),
+    )
+    return Near(share, lead, holds_more)
 
 
 def _pages(side: _Side, first_page: Decoded) -> int:
@@ -119,9 +144,10 @@ def _compare(
     larger: _Side, smaller: _Side, orientation: int, page: int, value_range: ValueRange | None
 ) -> tuple[float, Decoded, Decoded]:
     """The largest share of any limit that a page of the pair uses, and that page of each."""
-    for area in (NEAR_AREA, _CLOSER_AREA):
+    first_area = min(_HEADROOM * smaller.content.area, NEAR_AREA)
+    for area, larger_area in ((NEAR_AREA, first_area), (_CLOSER_AREA, _CLOSER_AREA)):
         theirs = smaller.at(area, page)
-        ours = larger.at(min(_HEADROOM * smaller.content.area, area) if area == NEAR_AREA else area, page)
+        ours = larger.at(larger_area, page)
         if not same_shape(ours.picture.size, theirs.picture.size, orientation):
             return math.inf, ours, theirs
         jpegs = _jpeg_of(larger, ours), _jpeg_of(smaller, theirs)
@@ -151,16 +177,16 @@ def _jpeg_of(side: _Side, decoded: Decoded) -> Jpeg | None:
 
 
 def _less_lossy(one: _Side, other: _Side, orientation: int, dated: int) -> int:
-    area = one.content.area
-    is_large = area >= 4 * NEAR_AREA
-    if is_large:  # They must be decoded again, whole, unless their headers tell.
-        if other.file.mean_step > _PLAINLY_COARSE or area > _WHOLE_AREA:
+    if one.is_large:  # They must be decoded again, whole, unless their headers tell.
+        if other.file.mean_step > _PLAINLY_COARSE or one.content.area > _WHOLE_AREA:
             return int(one.file.mean_step < other.file.mean_step)
         if dated:
             return dated
-    if is_large and one.file.steps is not None and other.file.steps is not None:
-        greys = [stored_grey(image_of(side.content)) for side in (one, other)]
-    else:
-        whole = area if is_large else NEAR_AREA  # as it was asked for before, if that will do
-        greys = [cv2.cvtColor(side.at(whole).picture.pixels, cv2.COLOR_RGB2GRAY) for side in (one, other)]
-    return less_lossy(greys[0], one.file, greys[1], other.file, orientation)
+    return less_lossy(one.whole_grey(), one.file, other.whole_grey(), other.file, orientation)
+
+
+def _may_be_enlarged(larger: _Side, smaller: _Side, orientation: int) -> bool:
+    if larger.content.area > min(_WHOLE_AREA, _MOST_ENLARGED * smaller.content.area):
+        return False
+    laid = oriented(smaller.whole_grey(), undoing(orientation))
+    return may_be_enlarged(larger.whole_grey(), laid, None if larger.file.steps is None else larger.file)

@@ -10,6 +10,8 @@ from PIL import Image
 
 from cloudindex.arrays import Array
 from cloudindex.copies.compression import Compression, compressed
+from cloudindex.copies.rounding import BLOCK
+from cloudindex.images.page import Box
 
 _UNSMOOTHED = None  # interpolation between the four nearest pixels, which is OpenCV's default
 _FILTERS = (
@@ -21,7 +23,10 @@ _FILTERS = (
     Image.Resampling.NEAREST,
     _UNSMOOTHED,
 )
-_TRIAL_HEIGHT, _TRIAL_WIDTH = 16, 64  # pixels of the smaller picture: a few words of text
+_TRIAL_HEIGHT, _TRIAL_WIDTH = 16, 64  # pixels: a few words of text
+_LOST_IN_SHRINKING = 0.6  # The finest detail is what a blur of this many of the smaller's pixels removes.
+# An enlarged copy misses an original by 0.6 to 1.4 times that detail, and most enlargements by under 0.3.
+_ENLARGED = 0.55
 
 
 def shrunk_like(larger: Array, smaller: Array, jpeg: Compression | None = None) -> Array:
@@ -31,26 +36,41 @@ def shrunk_like(larger: Array, smaller: Array, jpeg: Compression | None = None) 
     """
     height, width = smaller.shape
     source = Image.fromarray(larger)
-    left, top, right, bottom = _most_detailed(smaller)
-    across, down = source.width / width, source.height / height
-    box = left * across, top * down, min(right * across, source.width), min(bottom * down, source.height)
-    wanted = smaller[top:bottom, left:right]
-    trials = np.vstack([_resized(source, box, (right - left, bottom - top), each) for each in _FILTERS])
-    trials = trials if jpeg is None else compressed(trials, jpeg)
-    best = _FILTERS[np.argmin([cv2.norm(trial, wanted) for trial in np.split(trials, len(_FILTERS))])]
+    best = _FILTERS[np.argmin(_misfits(source, smaller, _most_detailed(smaller), jpeg))]
     shrunk = _resized(source, (0, 0, *source.size), (width, height), best)
-    factor = round(across)
-    if (
-        factor > 1
-        and 0 < max(abs(source.width - factor * width), abs(source.height - factor * height)) < factor
-    ):
+    factor = round(source.width / width)
+    left_over = max(abs(source.width - factor * width), abs(source.height - factor * height))
+    if 0 < left_over < factor:
         # Averaging whole blocks leaves a last row that is dropped or half filled, and so stretches nothing.
         averaged = np.asarray(source.reduce(factor))[:height, :width]
         return min(shrunk, averaged, key=lambda each: cv2.norm(each, smaller))
     return shrunk
 
 
-def _most_detailed(grey: Array) -> tuple[int, int, int, int]:
+def may_be_enlarged(larger: Array, smaller: Array, jpeg: Compression | None) -> bool:
+    """Whether enlarging the grey picture `smaller` gives much of the finest detail of `larger`.
+
+    `jpeg` is how the larger was compressed.
+    """
+    scale = larger.shape[1] / smaller.shape[1]
+    left, top = (int(edge * scale) // BLOCK * BLOCK for edge in _most_detailed(smaller)[:2])
+    trial = larger[top : top + _TRIAL_HEIGHT, left : left + _TRIAL_WIDTH]
+    part = left, top, left + trial.shape[1], top + trial.shape[0]
+    finest = cv2.norm(trial, cv2.GaussianBlur(trial, (0, 0), _LOST_IN_SHRINKING * scale))
+    return min(_misfits(Image.fromarray(smaller), larger, part, jpeg)) < _ENLARGED * finest
+
+
+def _misfits(source: Image.Image, wanted: Array, part: Box, jpeg: Compression | None) -> list[float]:
+    """How far from a part of `wanted` each filter leaves the source, once it is resized and compressed."""
+    left, top, right, bottom = part
+    across, down = source.width / wanted.shape[1], source.height / wanted.shape[0]
+    box = left * across, top * down, min(right * across, source.width), min(bottom * down, source.height)
+    trials = np.vstack([_resized(source, box, (right - left, bottom - top), each) for each in _FILTERS])
+    trials = trials if jpeg is None else compressed(trials, jpeg)
+    return [cv2.norm(trial, wanted[top:bottom, left:right]) for trial in np.split(trials, len(_FILTERS))]
+
+
+def _most_detailed(grey: Array) -> Box:
     height, width = min(grey.shape[0], _TRIAL_HEIGHT), min(grey.shape[1], _TRIAL_WIDTH)
     rows, columns = grey.shape[0] // height, grey.shape[1] // width
     edges = cv2.morphologyEx(grey[: rows * height, : columns * width], cv2.MORPH_GRADIENT, np.ones((2, 2)))

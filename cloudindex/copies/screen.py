@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from cloudindex.arrays import Array
-from cloudindex.copies.nominate import CONTRAST_SHARE, NOISE, WIDER, keys_of, patterns
+from cloudindex.copies.nominate import CONTRAST_SHARE, NOISE, WIDER, key_reach, keys_of, patterns
 from cloudindex.copies.orientation import oriented_places
 from cloudindex.copies.signature import GREY, LAYOUT, SIDE
 
@@ -24,8 +24,7 @@ def joined(signatures: Iterable[bytes | None]) -> bytes:
 def screening_keys(signatures: bytes) -> Array:
     """Each signature's key, and then how far a nominee's can be from it: half floats, viewed as int8."""
     rows = patterns(signatures)
-    reaches = _REACH * np.sqrt(NOISE**2 + CONTRAST_SHARE**2 * np.vecdot(rows[:, :GREY], rows[:, :GREY]))
-    return np.column_stack([keys_of(rows), reaches]).astype("<f2").view(np.int8)
+    return np.column_stack([keys_of(rows), _REACH * key_reach(rows)]).astype("<f2").view(np.int8)
 
 
 def near_by_keys(keys: Array) -> Array:

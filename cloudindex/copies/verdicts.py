@@ -19,7 +19,7 @@ from cloudindex.store.packing import pack, unpack
 T = TypeVar("T")
 
 NAME = "copies"
-EDITION = 3  # Raise it when any comparison changes.
+EDITION = 4  # Raise it when any comparison changes.
 _CHECK = 8  # bytes
 
 log = logging.getLogger(__name__)
@@ -46,9 +46,8 @@ def saved_verdicts(index: Path, settings: object) -> Iterator[Verdicts]:
     verdicts, stale = Verdicts(_load(path, seed)), set()
     try:
         yield verdicts
-        stale = {
-            question[0] for question in verdicts.asked
-        }  # All of these kinds that still matter were asked.
+        # All questions of these kinds that still matter were asked.
+        stale = {question[0] for question in verdicts.asked}
     finally:
         if verdicts.asked.keys() - verdicts.earlier.keys():
             kept = {
