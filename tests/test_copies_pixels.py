@@ -188,6 +188,12 @@ def test_the_earlier_generation_has_lost_less_whatever_the_later_one_was_saved_a
     assert lead(encoded(master), original) == lead(jpeg(master, 95), original) == 1
 
 
+def test_a_mirrored_copy_at_the_same_quality_came_later():
+    original = jpeg(scene("astronaut", 256), 85)  # Its blocks mirror exactly.
+    copy = jpeg(ImageOps.mirror(opened(original)), 85)
+    assert (lead(original, copy), lead(copy, original)) == (1, -1)
+
+
 @pytest.mark.parametrize("tag", range(2, 9))
 def test_generations_are_told_apart_under_any_exif_orientation(tag):
     exif = Image.Exif()

@@ -17,12 +17,15 @@ Limit = tuple[float, float]  # levels, and a multiple of something to add to the
 _WINDOW = np.ones((CELL, CELL), np.uint8)
 
 
-def blocks_of(pixels: Array, places: Array, side: int = CELL) -> Array:
-    """The whole squares at these places, counted along the rows: (places, values)."""
+def blocks_of(pixels: Array, places: Array | None = None, side: int = CELL) -> Array:
+    """The whole squares of bytes at these places, counted along the rows, or else all: (places, values)."""
     rows, columns = pixels.shape[0] // side, pixels.shape[1] // side
-    row, column = np.divmod(places, columns)
-    grid = pixels[: rows * side, : columns * side].reshape(rows, side, columns, -1)
-    return grid[row, :, column].reshape(len(places), side * grid.shape[-1])
+    line = side * (pixels.size // (pixels.shape[0] * pixels.shape[1]))
+    whole = pixels.reshape(len(pixels), -1)[: rows * side, : columns * line]
+    # Moving each row of a square as one item is several times quicker than moving its bytes.
+    grid = whole.view(f"V{line}").reshape(rows, side, columns).swapaxes(1, 2)
+    chosen = grid if places is None else grid[np.divmod(places, columns)]
+    return np.ascontiguousarray(chosen).view(np.uint8).reshape(-1, side * line)
 
 
 def peaks_of(values: Array, cell: int = CELL) -> Array:

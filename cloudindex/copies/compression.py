@@ -38,6 +38,11 @@ class Compression:
     profile: bytes | None = None  # a JPEG's colour profile
     pages: int | None = None  # of the image that it stands for, if it is evidence
 
+    @property
+    def coarse_step(self) -> float:
+        """The mean step of a JPEG's lowest frequencies, which hold most of a picture."""
+        return self.mean_step if self.steps is None else float(self.steps.reshape(8, 8)[:3, :3].mean())
+
     def has_steps_of(self, other: "Compression") -> bool:
         """Whether both are JPEGs that round brightness alike."""
         return self.steps is not None and other.steps is not None and np.array_equal(self.steps, other.steps)
@@ -66,8 +71,9 @@ def compressed(pixels: Array, like: Compression) -> Array:
     """Grey or colour pixels, after they were compressed as this JPEG was."""
     tables = [each.astype(int).tolist() for each in (like.steps, like.colour_steps) if each is not None]
     subsampling = like.subsampling if pixels.ndim == 3 else 0
-    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", qtables=tables, subsampling=subsampling)
-    return np.asarray(Image.open(file, formats=["JPEG"]))
+    image, file = Image.fromarray(pixels), io.BytesIO()
+    image.save(file, "JPEG", qtables=tables, subsampling=subsampling)
+    return np.asarray(Image.frombytes(image.mode, image.size, file.getvalue(), "jpeg", image.mode, ""))
 
 
 def stored_grey(image: Any) -> Array:

@@ -5,10 +5,11 @@ But a JPEG's header gives the steps that it was rounded to, so its making can be
 other picture in that way gives this one, then this one came later.
 """
 
+import cv2
 import numpy as np
 
-from cloudindex.arrays import Array
-from cloudindex.copies.compression import LOSSLESS, Compression
+from cloudindex.arrays import Array, Pixels
+from cloudindex.copies.compression import LOSSLESS, Compression, compressed
 from cloudindex.copies.orientation import oriented, undoing
 from cloudindex.copies.rounding import BLOCK, centred_blocks, cosines
 
@@ -42,6 +43,15 @@ def less_lossy(
         return finer
     # A lossless file may hold a picture that was compressed before.
     return (our_detail > _CLEARLY_MORE * their_detail) - (their_detail > _CLEARLY_MORE * our_detail)
+
+
+def earlier_saving(one: Pixels, other: Pixels, compression: Compression, orientation: int) -> int:
+    """The same for two JPEGs of one size and quality, from the little that saving again changes."""
+    pairs = (oriented(one, orientation), other), (oriented(other, undoing(orientation)), one)
+    forwards, backwards = (
+        cv2.norm(compressed(source, compression), made, cv2.NORM_L1) for source, made in pairs
+    )
+    return (forwards < _REPLAYED * backwards) - (backwards < _REPLAYED * forwards)
 
 
 def _replay(grey: Array, compression: Compression, source: Array) -> tuple[bool, float]:

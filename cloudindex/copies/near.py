@@ -80,9 +80,7 @@ def is_saved_again(first: Picture, second: Picture, jpeg: Compression) -> bool:
     Rounding twice to the same steps changes next to nothing. So even a sensor's noise tells shots apart.
     """
     one, other = (cv2.cvtColor(each.pixels, cv2.COLOR_RGB2GRAY) for each in (first, second))
-    limit = SAVED_AGAIN[0] + SAVED_AGAIN[1] * float(
-        np.asarray(jpeg.steps).reshape(BLOCK, BLOCK)[:3, :3].mean()
-    )
+    limit = SAVED_AGAIN[0] + SAVED_AGAIN[1] * jpeg.coarse_step
 
     def agree(made: Array, found: Array) -> bool:
         difference = cv2.subtract(made, found, dtype=cv2.CV_16S)
@@ -133,7 +131,7 @@ def differences(
     if replay and max(tints.values()) > TINT_SUSPECT:
         # Rounding can move a faint colour as far as an edit does. Rounded alike, a true copy's is the same.
         replayed = compressed(resample(larger, other.shape[1], other.shape[0]), replay)
-        tints = tint_differences(coarse_planes(one, replayed), theirs, REPLAYED_TINT)
+        tints = tint_differences(coarse_planes(compressed(one, replay), replayed), theirs, REPLAYED_TINT)
     yield from tints.items()
     if jpeg:
         yield "noise", new_noise(sources, other, contrast, jpeg, source)

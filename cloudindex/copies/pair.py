@@ -12,7 +12,7 @@ from cloudindex.arrays import Array
 from cloudindex.copies.compression import Compression, compression_of, stored_grey
 from cloudindex.copies.content import Content
 from cloudindex.copies.decoding import Decoded, image_of, range_of
-from cloudindex.copies.loss import less_lossy
+from cloudindex.copies.loss import earlier_saving, less_lossy
 from cloudindex.copies.near import NEAR_AREA, is_saved_again, same_shape, unlikeness
 from cloudindex.copies.orientation import followed_by, oriented, undoing
 from cloudindex.copies.remarks import remarks_of
@@ -182,7 +182,15 @@ def _less_lossy(one: _Side, other: _Side, orientation: int, dated: int) -> int:
             return int(one.file.mean_step < other.file.mean_step)
         if dated:
             return dated
-    return less_lossy(one.whole_grey(), one.file, other.whole_grey(), other.file, orientation)
+    lead = less_lossy(one.whole_grey(), one.file, other.whole_grey(), other.file, orientation)
+    if lead or dated or one.is_large or not one.file.has_steps_of(other.file):
+        return lead or dated
+    ours, theirs = (side.at(NEAR_AREA).picture.pixels for side in (one, other))
+    return (
+        earlier_saving(ours, theirs, one.file, orientation)
+        if oriented(ours, orientation).shape == theirs.shape
+        else 0
+    )
 
 
 def _may_be_enlarged(larger: _Side, smaller: _Side, orientation: int) -> bool:

@@ -4,6 +4,8 @@ On text, two resampling filters disagree by as much as a changed digit does. So 
 tried on a few rows, and the one that comes closest is used.
 """
 
+import math
+
 import cv2
 import numpy as np
 from PIL import Image
@@ -27,6 +29,7 @@ _TRIAL_HEIGHT, _TRIAL_WIDTH = 16, 64  # pixels: a few words of text
 _LOST_IN_SHRINKING = 0.6  # The finest detail is what a blur of this many of the smaller's pixels removes.
 # An enlarged copy misses an original by 0.6 to 1.4 times that detail, and most enlargements by under 0.3.
 _ENLARGED = 0.55
+_REPLAY_NOISE = 0.15  # of a step. A replay is this far off, since some coefficients round the other way
 
 
 def shrunk_like(larger: Array, smaller: Array, jpeg: Compression | None = None) -> Array:
@@ -57,7 +60,8 @@ def may_be_enlarged(larger: Array, smaller: Array, jpeg: Compression | None) -> 
     trial = larger[top : top + _TRIAL_HEIGHT, left : left + _TRIAL_WIDTH]
     part = left, top, left + trial.shape[1], top + trial.shape[0]
     finest = cv2.norm(trial, cv2.GaussianBlur(trial, (0, 0), _LOST_IN_SHRINKING * scale))
-    return min(_misfits(Image.fromarray(smaller), larger, part, jpeg)) < _ENLARGED * finest
+    noise = 0 if jpeg is None else _REPLAY_NOISE * jpeg.coarse_step * math.sqrt(trial.size)
+    return min(_misfits(Image.fromarray(smaller), larger, part, jpeg)) < _ENLARGED * finest + noise
 
 
 def _misfits(source: Image.Image, wanted: Array, part: Box, jpeg: Compression | None) -> list[float]:

@@ -25,7 +25,7 @@ CHANGED, TIMES_USUAL = 3.5, 6
 _USUAL = 0.95  # Little is unexplained in most blocks, so the usual is a high quantile.
 # Levels. Saving at quality 70 before shrinking leaves about 0.8, and a second shot of a grainy scene 2.
 NOISE_LIMIT = 1.2
-_SAMPLE, _TOO_FEW = 1024, 32  # blocks, which measure noise to a few percent; and coefficients, which can't
+_SAMPLE, _TOO_FEW = 512, 32  # blocks, which measure noise to a few percent; and coefficients, which can't
 # Whole levels move a coefficient this far. They move all pixels of a flat block alike, and so its mean more.
 _SLACK, _MEAN_SLACK = np.float32(1), np.float32(4)
 _FINEST_STEP = 4  # Under finer steps, converting colours moves a coefficient further than rounding does.
@@ -137,19 +137,17 @@ def _between(side: int, least: int, most: int) -> tuple[Array, Array]:
 
 def _strips(one: Array, other: Array, side: int) -> Iterator[Array]:
     """The difference of all whole blocks, some rows at a time: (blocks, pixels)."""
-    height, width = one.shape[0] // side * side, one.shape[1] // side * side
-    rows = max(_STRIP // width // side, 1) * side
-    for top in range(0, height, rows):
-        part = slice(top, min(top + rows, height)), slice(width)
-        difference = cv2.subtract(one[part], other[part], dtype=cv2.CV_32F)
-        # Moving each row of a block as one item is several times quicker than moving its floats.
-        lines = difference.view(f"V{4 * side}").reshape(-1, side, width // side).swapaxes(1, 2)
-        yield np.ascontiguousarray(lines).view(np.float32).reshape(-1, side * side)
+    rows = max(_STRIP // one.shape[1] // side, 1) * side
+    for top in range(0, len(one) - side + 1, rows):
+        blocks = [blocks_of(grey[top : top + rows], None, side) for grey in (one, other)]
+        yield cv2.subtract(blocks[0], blocks[1], dtype=cv2.CV_32F)
 
 
 def _beyond(gaps: Array, allowed: Array) -> Array:
     """The length of what each row has beyond the allowed."""
-    beyond = np.maximum(np.abs(gaps) - allowed, 0)
+    beyond = np.abs(gaps)
+    beyond -= allowed
+    np.maximum(beyond, 0, out=beyond)
     return np.sqrt(np.einsum("ij,ij->i", beyond, beyond))
 
 
@@ -162,4 +160,4 @@ def _of_blocks(contrast: Array, jpeg: Jpeg) -> Array:
 
 def _is_clipped(jpeg: Jpeg, places: Array) -> Array:
     values = blocks_of(jpeg.pixels, places, jpeg.side)
-    return (values.min(axis=1) == 0) | (values.max(axis=1) == 255)
+    return (values + np.uint8(1)).min(axis=1, initial=2) < 2  # 255 wraps round to 0, and 0 becomes 1.
