@@ -180,7 +180,7 @@ def test_a_messy_folder(folder, tmp_path):
         ("query INDEX --id brick/0.png --sheet no/such/folder.png", 1, "No such file"),
         ("build nowhere nothing", 1, "no folder"),
         ("build GALLERY INDEX --preset svdd", 1, "made with preset"),
-        ("build INDEX GALLERY", 1, "already exists"),
+        ("build INDEX GALLERY", 1, "pictures comes first"),
         ("build GALLERY INDEX --scheduler unknown://", 1, "can't reach"),
         ("evaluate GALLERY/brick --preset texture", 1, "subfolders"),
         ("frobnicate", 2, "invalid choice"),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from cloudindex import ArgumentError, ImageError, Index
-from tests.conftest import command, python
+from tests.conftest import python
 
 
 def test_slips_in_add_vectors(tmp_path):
@@ -20,10 +20,6 @@ def test_slips_in_add_and_remove(index, tmp_path):
         index.remove(["x"])
     with pytest.raises(ImageError, match=r"missing\.jpg: can't read the file"):
         index.add("y", tmp_path / "missing.jpg")
-
-
-def test_build_with_its_arguments_exchanged(index, folder):
-    assert "the folder of pictures comes first" in command("build", index.path, folder, status=1).stderr
 
 
 WITHOUT_EXTRA = """
