@@ -369,7 +369,7 @@ def copied(index, folder):
     """Two pictures in a/, each with a smaller copy in b/."""
     for name in ("coffee", "rocket"):
         save(scene(name), folder / f"a/{name}.png")
-        save(scene(name, 160), folder / f"b/{name}.png")
+        save(scene(name, 96), folder / f"b/{name}.png")
     index.sync(folder)
     return index
 
@@ -377,7 +377,7 @@ def copied(index, folder):
 @chromium_only
 def test_the_chosen_list_never_names_a_last_copy(page, visit, copied, folder):
     visit(copied, "#view=duplicates")
-    expect(card(page, "b/coffee.png")).to_contain_text(re.compile(r"Near copy.*160 . 107.*kB.*PNG"))
+    expect(card(page, "b/coffee.png")).to_contain_text(re.compile(r"Near copy.*96 . 64.*kB.*PNG"))
     expect(card(page, "b/coffee.png").locator(".path mark")).to_have_text("b")
     press(page, "Choose all but the first, in every group")
     expect(page.locator("#chosen-count")).to_have_text("2")

@@ -150,7 +150,7 @@ def spare_copies(ask, **filters):
 @pytest.fixture
 def pair(index, folder):
     """A picture, and a smaller copy of it."""
-    paths = save(scene("coffee"), folder / "a/large.png"), save(scene("coffee", 160), folder / "b/small.png")
+    paths = save(scene("coffee"), folder / "a/large.png"), save(scene("coffee", 96), folder / "b/small.png")
     index.sync(folder)
     return paths
 
