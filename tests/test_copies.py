@@ -18,7 +18,7 @@ from cloudindex.copies import decoding, nominate, pair
 from cloudindex.store.view import View
 from tests.pictures import SCENES, cloud, encoded, ids, noise, save, scene
 from tools import copies_unlike as unlike
-from tools.copies_edits import EDITS, edited_file
+from tools.copies_edits import COPIES, EDITS, edited_file
 from tools.datasets import DATA, jpeg
 
 COFFEE = scene("coffee", 400)
@@ -252,6 +252,13 @@ def test_the_only_caption_date_or_place_is_not_redundant(synced, tags):
     assert group.ids == ["a.webp", "b.jpg"] and not redundant([group])
     index = synced({"a.webp": encoded(COFFEE, "WEBP", lossless=True, method=1, **tags)})
     assert redundant(index.duplicates()) == {"b.jpg"}
+
+
+def test_a_page_that_was_saved_too_often_to_show_every_stroke_is_not_redundant(synced):
+    page = unlike.invoice(np.random.default_rng(1))[0]
+    copies = {f"{kind}.jpg": COPIES[kind](page, None) for kind in ("half size", "shrunk, saved twice")}
+    [group] = synced({"page.png": page} | copies).duplicates()
+    assert len(group.ids) == 3 and redundant([group]) == {"half size.jpg"}
 
 
 def test_a_prompt_in_a_png_is_not_redundant(synced):

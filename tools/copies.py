@@ -97,7 +97,7 @@ def unlike(workspace, random, options):
         "saved twice": lambda image: COPIES["shrunk, saved twice"](image, random),
         "WebP": lambda image: COPIES["WebP"](image, random),
     }
-    header("pairs wrongly grouped", "pairs", *savings, *(f"{peer}, saved alike" for peer in PEERS))
+    header("wrongly grouped (and redundant)", "pairs", *savings, *(f"{peer}, saved alike" for peer in PEERS))
     for name, make in makers.items():
         count = options.count // (5 if name in large else 1)
         pairs = [make() for _ in range(count)]
@@ -105,7 +105,9 @@ def unlike(workspace, random, options):
         for save in savings.values():
             seconds = {f"{n}b.jpg": save(second) for n, (_, second) in enumerate(pairs)}
             with built(workspace, firsts | seconds) as index:
-                wrong.append(sum(len(group.copies) - 1 for group in index.duplicates()))
+                copies = [member for group in index.duplicates() for member in group.members[1:]]
+            lost = sum(member.redundant for member in copies)
+            wrong.append(f"{len(copies)} ({lost})" if copies else 0)
         peers = [peers_match(*(hashes(jpeg(image, 90)) for image in pair)) for pair in pairs]
         row(name, count, *wrong, *np.sum(peers, axis=0))
 

@@ -55,7 +55,7 @@ def coarse_differences(one: Planes, other: Planes) -> Iterator[tuple[str, float]
     smooth = [cv2.boxFilter(planes.grey, cv2.CV_32F, (5, 5)) for planes in (one, other)]
     yield "spread", _share([float(cv2.meanStdDev(each)[1][0, 0]) for each in smooth], SPREAD_LIMIT)
     details = one.grey - smooth[0], other.grey - smooth[1]
-    rounding = 0.1 * red.size  # about the variance that whole levels add, so that flat pictures pass
+    rounding = 0.06 * red.size  # nearly the variance that whole levels add, so that flat pictures pass
     energy = sum(cv2.norm(detail, cv2.NORM_L2SQR) for detail in details) + rounding
     yield "texture", cv2.norm(*details, cv2.NORM_L2SQR) / energy / TEXTURE_LIMIT
 

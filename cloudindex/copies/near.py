@@ -46,6 +46,10 @@ GRAIN_LIMIT = (
 )
 SHIFT_LIMIT, ZOOM_LIMIT, RESIZED_ZOOM_LIMIT = 0.15, 0.33, 0.55  # pixels, in the middle and at the edges
 FOCUS_LIMIT = 0.35  # half the variance, in pixels, of the blur that turns one into the other
+# The last test, which only pictures with a flat ground take, as pages and screens have. One that fails it is
+# near, but has so much unexplained at every edge that a changed stroke could hide there.
+DOUBT = "doubt"
+_FLAT, _FLAT_SHARE = 2, 0.3  # the contrast of a flat cell, and their share of such a picture
 
 Jpegs = tuple[Jpeg | None, Jpeg | None]
 
@@ -135,11 +139,16 @@ def differences(
     yield from tints.items()
     if jpeg:
         yield "noise", new_noise(sources, other, contrast, jpeg, source)
-        block = changed_block(unexplained(sources, other, jpeg), contrast, jpeg)
-        if block > 1 and source and in_step:  # The finer may be the copy, if that explains every block.
+        shares = unexplained(sources, other, jpeg)
+        if (
+            shares.max() > 1 and source and in_step
+        ):  # The finer may be the copy, if that explains every block.
             stored = [oriented(grey, undoing(orientation)) for grey in (one, other)]
-            block = min(block, float(unexplained(stored[1:], stored[0], source).max()))
-        yield "block", block
+            if (backwards := unexplained(stored[1:], stored[0], source)).max() <= 1:
+                shares = backwards
+        yield "block", changed_block(shares, contrast, jpeg)
+        if np.count_nonzero(contrast <= _FLAT) >= _FLAT_SHARE * contrast.size:
+            yield DOUBT, float(shares.max())
 
 
 def _softened(grey: Array) -> Array:

@@ -13,7 +13,7 @@ from cloudindex.copies.compression import Compression, compression_of, stored_gr
 from cloudindex.copies.content import Content
 from cloudindex.copies.decoding import Decoded, image_of, range_of
 from cloudindex.copies.loss import earlier_saving, less_lossy
-from cloudindex.copies.near import NEAR_AREA, is_saved_again, same_shape, unlikeness
+from cloudindex.copies.near import DOUBT, NEAR_AREA, is_saved_again, same_shape, unlikeness
 from cloudindex.copies.orientation import followed_by, oriented, undoing
 from cloudindex.copies.remarks import remarks_of
 from cloudindex.copies.resizing import may_be_enlarged
@@ -23,7 +23,7 @@ from cloudindex.images.page import ValueRange
 
 _HEADROOM = 3  # The larger picture is decoded at this many times the smaller's area, for filters to act on.
 # Decoding at a reduced size can cost a true copy these shares of a limit. It then gets a closer look.
-_WORTH_A_CLOSER_LOOK = {"cell": 3, "noise": 2, "block": 5}
+_WORTH_A_CLOSER_LOOK = {"cell": 3, "noise": 2, "block": 5, DOUBT: math.inf}
 _CLOSER_AREA = 3 * NEAR_AREA
 _RETAGGED = 0.2  # Pictures that were taken at different times are near only if they are this alike.
 _SAME_RANGE = 0.02  # the share by which the ranges of two deep pictures may differ
@@ -42,6 +42,13 @@ class Near(NamedTuple):
     share: float  # of its closest limit
     lead: int  # 1 if the first is the better to keep, -1 if the second is, and 0 if nothing tells
     holds_more: tuple[bool, bool]  # whether each may hold something that the other lacks
+
+
+class _Compared(NamedTuple):
+    share: float  # the largest of any limit
+    is_doubtful: bool  # whether they are near, and may yet differ by a stroke
+    ours: Decoded
+    theirs: Decoded
 
 
 @dataclass(frozen=True)
@@ -96,7 +103,7 @@ def _near_in_order(
     one: _Side, other: _Side, orientation: int, value_range: ValueRange | None, ranks: bool
 ) -> Near | None:
     """The first is the larger, or else the more finely compressed."""
-    share, ours, theirs = _compare(one, other, orientation, 0, value_range)
+    share, is_doubtful, ours, theirs = _compare(one, other, orientation, 0, value_range)
     if share > 1:
         return None
     is_in_step = not orientation and ours.picture.size == theirs.picture.size
@@ -112,7 +119,7 @@ def _near_in_order(
     if pages > 1 and not (ours.can_turn_pages and theirs.can_turn_pages):
         raise ImageError("only the first frame of each can be compared")
     for page in range(1, pages):
-        if (share := max(share, _compare(one, other, orientation, page, value_range)[0])) > 1:
+        if (share := max(share, _compare(one, other, orientation, page, value_range).share)) > 1:
             return None
     masters = _is_master(ours), _is_master(theirs)
     is_larger = one.content.area > other.content.area
@@ -122,12 +129,10 @@ def _near_in_order(
     dated = bool(ours.picture.taken) - bool(theirs.picture.taken)  # Copying strips dates, and adds none.
     lead = lead or _less_lossy(one, other, orientation, dated) or dated
     remarks = [remarks_of(image_of(side.content)) for side in (one, other)]
+    enlarged = is_larger and not dated and _may_be_enlarged(one, other, orientation)
     holds_more = (
-        masters[0] or dated > 0 or bool(remarks[0] - remarks[1]),
-        masters[1]
-        or dated < 0
-        or bool(remarks[1] - remarks[0])
-        or (is_larger and not dated and _may_be_enlarged(one, other, orientation)),
+        is_doubtful or masters[0] or dated > 0 or bool(remarks[0] - remarks[1]),
+        is_doubtful or masters[1] or dated < 0 or bool(remarks[1] - remarks[0]) or enlarged,
     )
     return Near(share, lead, holds_more)
 
@@ -142,28 +147,30 @@ def _is_master(decoded: Decoded) -> bool:
 
 def _compare(
     larger: _Side, smaller: _Side, orientation: int, page: int, value_range: ValueRange | None
-) -> tuple[float, Decoded, Decoded]:
-    """The largest share of any limit that a page of the pair uses, and that page of each."""
+) -> _Compared:
+    """One page of each, and how they compare."""
     first_area = min(_HEADROOM * smaller.content.area, NEAR_AREA)
     for area, larger_area in ((NEAR_AREA, first_area), (_CLOSER_AREA, _CLOSER_AREA)):
         theirs = smaller.at(area, page)
         ours = larger.at(larger_area, page)
         if not same_shape(ours.picture.size, theirs.picture.size, orientation):
-            return math.inf, ours, theirs
+            return _Compared(math.inf, False, ours, theirs)
         jpegs = _jpeg_of(larger, ours), _jpeg_of(smaller, theirs)
         test, share = unlikeness(ours.picture, theirs.picture, orientation, jpegs)
         is_reduced = ours.picture.pixels.size / 3 < min(larger.content.area, _CLOSER_AREA)
         if not (is_reduced and 1 < share < _WORTH_A_CLOSER_LOOK.get(test, 0)):
             break
+    is_doubtful = test == DOUBT and share > 1
+    share = 1 if is_doubtful else share
     times = ours.picture.taken, theirs.picture.taken
     if all(times) and times[0] != times[1] and share > _RETAGGED:
-        return math.inf, ours, theirs
+        return _Compared(math.inf, False, ours, theirs)
     if share <= 1 and ours.is_deep and theirs.is_deep:
         # Each may be stretched to its own range, which hides that one is warmer all over.
         ranges = np.array([range_of(value_range, side.content, page) for side in (larger, smaller)])
         if np.abs(ranges[0] - ranges[1]).max() > _SAME_RANGE * np.ptp(ranges[0]):
-            return math.inf, ours, theirs
-    return share, ours, theirs
+            return _Compared(math.inf, False, ours, theirs)
+    return _Compared(share, is_doubtful, ours, theirs)
 
 
 def _jpeg_of(side: _Side, decoded: Decoded) -> Jpeg | None:
