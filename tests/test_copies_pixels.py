@@ -158,6 +158,17 @@ def test_a_faded_jpeg_shows_the_coefficients_that_clipping_hides():
     assert (np.abs(restored - source) - steps / 2).max() < 8 < (np.abs(plain - source) - steps / 2).max()
 
 
+def test_pictures_of_any_shape_can_be_compared():
+    random = seeded()
+    for _ in range(150):
+        size = random.choice([1, 2, 3, 7, 8, 9, 17, 40, 300], 2).tolist()
+        picture = scene("coffee").resize(size).convert(random.choice(["RGB", "L", "CMYK"]))
+        smaller = picture.resize([max(int(side * 0.6), 1) for side in size])
+        original = encoded(picture, "JPEG", quality=90, progressive=random.random() < 0.5)
+        verdict(original, encoded(smaller, "JPEG", quality=int(random.integers(1, 100))))
+        assert verdict(original, original + bytes(1))
+
+
 def test_orientations_in_turn_are_one():
     pixels = np.arange(6, dtype=np.uint8).reshape(2, 3)
     for first in ORIENTATIONS:

@@ -107,11 +107,8 @@ def _near_in_order(
     if share > 1:
         return None
     is_in_step = not orientation and ours.picture.size == theirs.picture.size
-    if (
-        is_in_step
-        and one.file.has_steps_of(other.file)
-        and not is_saved_again(ours.picture, theirs.picture, one.file)
-    ):
+    is_saved_alike = is_in_step and one.file.has_steps_of(other.file)
+    if is_saved_alike and not is_saved_again(ours.picture, theirs.picture, one.file):
         return None
     pages = _pages(one, ours)
     if pages != _pages(other, theirs):
@@ -126,6 +123,7 @@ def _near_in_order(
     lead = int(is_larger) or ours.is_deep - theirs.is_deep or masters[0] - masters[1]
     if not ranks:
         return Near(share, lead, masters)
+
     dated = bool(ours.picture.taken) - bool(theirs.picture.taken)  # Copying strips dates, and adds none.
     lead = lead or _less_lossy(one, other, orientation, dated) or dated
     remarks = [remarks_of(image_of(side.content)) for side in (one, other)]
@@ -193,11 +191,8 @@ def _less_lossy(one: _Side, other: _Side, orientation: int, dated: int) -> int:
     if lead or dated or one.is_large or not one.file.has_steps_of(other.file):
         return lead or dated
     ours, theirs = (side.at(NEAR_AREA).picture.pixels for side in (one, other))
-    return (
-        earlier_saving(ours, theirs, one.file, orientation)
-        if oriented(ours, orientation).shape == theirs.shape
-        else 0
-    )
+    is_in_step = oriented(ours, orientation).shape == theirs.shape
+    return earlier_saving(ours, theirs, one.file, orientation) if is_in_step else 0
 
 
 def _may_be_enlarged(larger: _Side, smaller: _Side, orientation: int) -> bool:

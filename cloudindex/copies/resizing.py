@@ -55,11 +55,12 @@ def may_be_enlarged(larger: Array, smaller: Array, jpeg: Compression | None) -> 
 
     `jpeg` is how the larger was compressed.
     """
-    scale = larger.shape[1] / smaller.shape[1]
-    left, top = (int(edge * scale) // BLOCK * BLOCK for edge in _most_detailed(smaller)[:2])
+    down, across = (larger.shape[axis] / smaller.shape[axis] for axis in (0, 1))
+    left, top, *_ = _most_detailed(smaller)
+    left, top = int(left * across) // BLOCK * BLOCK, int(top * down) // BLOCK * BLOCK
     trial = larger[top : top + _TRIAL_HEIGHT, left : left + _TRIAL_WIDTH]
     part = left, top, left + trial.shape[1], top + trial.shape[0]
-    finest = cv2.norm(trial, cv2.GaussianBlur(trial, (0, 0), _LOST_IN_SHRINKING * scale))
+    finest = cv2.norm(trial, cv2.GaussianBlur(trial, (0, 0), _LOST_IN_SHRINKING * across))
     noise = 0 if jpeg is None else _REPLAY_NOISE * jpeg.coarse_step * math.sqrt(trial.size)
     return min(_misfits(Image.fromarray(smaller), larger, part, jpeg)) < _ENLARGED * finest + noise
 
