@@ -61,7 +61,8 @@ class _Side:
     decode: Decode
 
     def at(self, area: float, page: int = 0) -> Decoded:
-        area = min(area, self.content.area)
+        if 4 * area > self.content.area:  # It can't be halved. Asked for whole, it is decoded only once.
+            area = self.content.area
         return self.decode(self.content, area, page, not self.file.upright, self.srgb)
 
     @property
@@ -72,9 +73,7 @@ class _Side:
     def whole_grey(self) -> Array:
         if self.is_large and self.file.steps is not None:
             return stored_grey(image_of(self.content))
-        # One that is not large is asked for as it was before, so that it is not decoded again.
-        picture = self.at(self.content.area if self.is_large else NEAR_AREA).picture
-        return cv2.cvtColor(picture.pixels, cv2.COLOR_RGB2GRAY)
+        return cv2.cvtColor(self.at(self.content.area).picture.pixels, cv2.COLOR_RGB2GRAY)
 
 
 def near_pair(
@@ -190,7 +189,7 @@ def _less_lossy(one: _Side, other: _Side, orientation: int, dated: int) -> int:
     lead = less_lossy(one.whole_grey(), one.file, other.whole_grey(), other.file, orientation)
     if lead or dated or one.is_large or not one.file.has_steps_of(other.file):
         return lead or dated
-    ours, theirs = (side.at(NEAR_AREA).picture.pixels for side in (one, other))
+    ours, theirs = (side.at(side.content.area).picture.pixels for side in (one, other))
     is_in_step = oriented(ours, orientation).shape == theirs.shape
     return earlier_saving(ours, theirs, one.file, orientation) if is_in_step else 0
 
