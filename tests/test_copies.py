@@ -268,7 +268,9 @@ def test_a_prompt_in_a_png_is_not_redundant(synced):
     assert redundant(synced({"a.png": encoded(COFFEE, pnginfo=text)}).duplicates()) == {"b.png"}
 
 
-@pytest.mark.parametrize("scale, name", [(1.5, "large.png"), (2, "large.jpg"), (4, "large.jpg")])
+@pytest.mark.parametrize(
+    "scale, name", [(1.5, "large.png"), (2, "large.jpg"), (4, "large.jpg"), (2, "large.webp")]
+)
 def test_an_original_is_not_redundant_beside_its_enlargement(synced, scale, name):
     large = COFFEE.resize((round(COFFEE.width * scale), round(COFFEE.height * scale)))
     [group] = synced({"original.png": COFFEE, name: large}).duplicates()

@@ -141,6 +141,12 @@ def test_one_stroke_tells_a_half_size_copy_from_another_page(make, tag):
         assert verdict(original, encoded(other, "JPEG", exif=exif)) is None
 
 
+def test_a_large_screen_is_not_reduced_below_its_copy():
+    page = unlike.large_screen(seeded(1))[0]
+    found = verdict(jpeg(page, 90), COPIES["shrunk, saved twice"](page, seeded()))
+    assert found is None or found.holds_more[1]
+
+
 def test_coarse_copies_of_a_grainy_photo_have_no_new_noise():
     original = opened(jpeg(unlike.still(seeded(), scene("coffee", 400))[0], 90))
     poor, half = jpeg(original, 25), jpeg(original.reduce(2), 75)

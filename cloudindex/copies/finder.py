@@ -19,7 +19,7 @@ from cloudindex.errors import ImageError
 _NEAR_MISSES = 8  # Nominees are compared, the likeliest first, until this many are not copies.
 _WORTH_A_GUESS = 0.45  # the strength from which a placement is often right. Below it, keypoints do better.
 # A placement's strength counts this much less for each time that its profile's rank grows by a factor of e.
-# Ranked by both, 6 candidates hold the source as often as 13 from two separate lists.
+# Ranked by both, 7 candidates hold the source as often as 13 from two separate lists.
 _PROFILE_WEIGHT = 0.025
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ class Effort(NamedTuple):
 
 
 # For one picture; and for all those of an index, where each pair is tried from both sides.
-THOROUGH, QUICK = Effort(1000, 300, 6, 2, 200), Effort(200, 40, 3, 2, 16)
+THOROUGH, QUICK = Effort(1000, 300, 7, 2, 200), Effort(200, 40, 3, 2, 16)
 
 
 class Finder(NamedTuple):

@@ -150,6 +150,8 @@ def _compare(
     for area, larger_area in ((NEAR_AREA, first_area), (_CLOSER_AREA, _CLOSER_AREA)):
         theirs = smaller.at(area, page)
         ours = larger.at(larger_area, page)
+        if ours.picture.pixels.size < theirs.picture.pixels.size:  # Only the larger is shrunk to fit.
+            ours = larger.at(theirs.picture.pixels.size / 3, page)
         if not same_shape(ours.picture.size, theirs.picture.size, orientation):
             return _Compared(math.inf, False, ours, theirs)
         jpegs = _jpeg_of(larger, ours), _jpeg_of(smaller, theirs)
@@ -198,4 +200,4 @@ def _may_be_enlarged(larger: _Side, smaller: _Side, orientation: int) -> bool:
     if larger.content.area > min(_WHOLE_AREA, _MOST_ENLARGED * smaller.content.area):
         return False
     laid = oriented(smaller.whole_grey(), undoing(orientation))
-    return may_be_enlarged(larger.whole_grey(), laid, None if larger.file.steps is None else larger.file)
+    return may_be_enlarged(larger.whole_grey(), laid, larger.file)

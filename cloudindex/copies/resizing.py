@@ -30,6 +30,7 @@ _LOST_IN_SHRINKING = 0.6  # The finest detail is what a blur of this many of the
 # An enlarged copy misses an original by 0.6 to 1.4 times that detail, and most enlargements by under 0.3.
 _ENLARGED = 0.55
 _REPLAY_NOISE = 0.15  # of a step. A replay is this far off, since some coefficients round the other way
+_MOST_NOISE = 3  # levels: about what a WebP adds, which can't be replayed
 
 
 def shrunk_like(larger: Array, smaller: Array, jpeg: Compression | None = None) -> Array:
@@ -50,10 +51,10 @@ def shrunk_like(larger: Array, smaller: Array, jpeg: Compression | None = None) 
     return shrunk
 
 
-def may_be_enlarged(larger: Array, smaller: Array, jpeg: Compression | None) -> bool:
+def may_be_enlarged(larger: Array, smaller: Array, compression: Compression) -> bool:
     """Whether enlarging the grey picture `smaller` gives much of the finest detail of `larger`.
 
-    `jpeg` is how the larger was compressed.
+    `compression` is that of the larger.
     """
     down, across = (larger.shape[axis] / smaller.shape[axis] for axis in (0, 1))
     left, top, *_ = _most_detailed(smaller)
@@ -61,7 +62,8 @@ def may_be_enlarged(larger: Array, smaller: Array, jpeg: Compression | None) -> 
     trial = larger[top : top + _TRIAL_HEIGHT, left : left + _TRIAL_WIDTH]
     part = left, top, left + trial.shape[1], top + trial.shape[0]
     finest = cv2.norm(trial, cv2.GaussianBlur(trial, (0, 0), _LOST_IN_SHRINKING * across))
-    noise = 0 if jpeg is None else _REPLAY_NOISE * jpeg.coarse_step * math.sqrt(trial.size)
+    jpeg = None if compression.steps is None else compression
+    noise = min(_REPLAY_NOISE * compression.coarse_step, _MOST_NOISE) * math.sqrt(trial.size)
     return min(_misfits(Image.fromarray(smaller), larger, part, jpeg)) < _ENLARGED * finest + noise
 
 

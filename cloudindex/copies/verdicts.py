@@ -19,7 +19,7 @@ from cloudindex.store.packing import pack, unpack
 T = TypeVar("T")
 
 NAME = "copies"
-EDITION = 5  # Raise it when any comparison changes.
+EDITION = 6  # Raise it when any comparison changes.
 _CHECK = 8  # bytes
 
 log = logging.getLogger(__name__)
