@@ -37,7 +37,7 @@ def check_number(name: str, value: Any) -> float:
 
 def check_flag(name: str, value: object) -> bool:
     """The argument called `name`, if it is a truth value. A string such as "no" would pass for True."""
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(value, Integral | np.bool_) or value not in (0, 1):
         raise ArgumentError(f"{name} must be True or False; got {shown(value)}")
     return bool(value)
 
