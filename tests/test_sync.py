@@ -167,7 +167,7 @@ def test_an_unplugged_linked_drive_keeps_its_images(index, folder, tmp_path):
     assert index.sync(folder, prune=True).removed == 1
 
 
-def test_an_unreadable_subfolder_keeps_its_images(index, folder, monkeypatch):
+def test_an_unreadable_subfolder_keeps_its_images_and_is_named(index, folder, monkeypatch, caplog):
     def scandir(path, real=os.scandir):
         if str(path) == str(folder / "b"):
             raise PermissionError(13, "Permission denied")
@@ -176,6 +176,9 @@ def test_an_unreadable_subfolder_keeps_its_images(index, folder, monkeypatch):
     index.sync(folder)
     monkeypatch.setattr(os, "scandir", scandir)
     assert "Permission denied" in index.sync(folder).skipped["b/"] and set(index) == ALL
+    caplog.clear()
+    index.duplicates(against=folder)
+    assert f"{folder / 'b'}/ is left out" in caplog.text and "Permission denied" in caplog.text
 
 
 @pytest.mark.parametrize("same_names", [False, True])

@@ -2,6 +2,7 @@
 
 import fnmatch
 import heapq
+import logging
 import os
 import re
 import stat
@@ -23,6 +24,8 @@ LITTER = frozenset(
     {"@eaDir", "@Recycle", "#recycle", "#snapshot", "$RECYCLE.BIN", "System Volume Information", "__MACOSX"}
     | {"lost+found", "Thumbs.db", "desktop.ini"}
 )
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -52,9 +55,15 @@ def walk(source: Source, other_roots: Collection[str] = ()) -> Listing:
 
 
 def image_files(folder: str | os.PathLike[str]) -> list[Path]:
-    """The images under a folder, in order of their names: those that `Index.sync` would try to read."""
+    """The images under a folder, in order of their names: those that `Index.sync` would try to read.
+
+    A subfolder that can't be read is left out, and logged as a warning.
+    """
     source = Source("", str(check_path("folder", folder)))
-    return [Path(path) for path in map(source.path_of, sorted(walk(source).files)) if passes_for_image(path)]
+    listing = walk(source)
+    for id, reason in listing.unreadable.items():
+        log.warning("%s is left out: %s", source.path_of(id), reason)
+    return [Path(path) for path in map(source.path_of, sorted(listing.files)) if passes_for_image(path)]
 
 
 def excluder(globs: Sequence[str]) -> Callable[[str], bool]:
