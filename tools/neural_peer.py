@@ -1,5 +1,6 @@
 """The `neural` preset beside DINOv2-small under transformers, on the same files and cores."""
 
+import argparse
 import subprocess
 import sys
 import tempfile
@@ -48,12 +49,15 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10)
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sets", nargs="+", default=list(SETS), choices=SETS)
+    sets = {name: SETS[name] for name in parser.parse_args().sets}
     processor, model = (
         AutoImageProcessor.from_pretrained(DINOV2.repository, revision=DINOV2.revision),
         AutoModel.from_pretrained(DINOV2.repository, revision=DINOV2.revision).eval(),
     )
     quality, speed = defaultdict(list), defaultdict(list)
-    for name, k in SETS.items():
+    for name, k in sets.items():
         files, start = files_of(name), time.perf_counter()
         vectors = peer(files, processor, model)
         theirs = len(files) / (time.perf_counter() - start)
@@ -68,10 +72,10 @@ def main() -> None:
         names = "DINOv2, images/s", "whole `cloudindex build`, images/s", "ratio", "its peak memory, MB"
         for label, value in zip(names, (theirs, ours, ours / theirs, megabytes), strict=True):
             speed[label].append(value)
-    header("precision", *SETS, "mean error")
+    header("precision", *sets, "mean error")
     for label, values in quality.items():
         row(label, *values, 100 - np.mean(values))
-    header("speed", *SETS)
+    header("speed", *sets)
     for label, values in speed.items():
         row(label, *values)
 
