@@ -8,7 +8,7 @@ from functools import cache, reduce
 
 import numpy as np
 
-from cloudindex.arrays import Array
+from cloudindex.arrays import Array, flat_places
 from cloudindex.profiles.details import detail_similarities
 
 POOL = 80  # the nearest images that diffusion works on. Its cost is the square of this; more gain little.
@@ -59,7 +59,7 @@ def reorder(query_details: Array, details: Array, scores: Array) -> Array:
     """
     merits = detail_similarities(query_details, details) + FIRST_ORDER * scores
     ranks = (-merits).argsort(kind="stable").argsort(kind="stable")
-    return scores[np.arange(len(scores))[:, None], ranks]
+    return scores.take(flat_places(ranks, scores.shape[1]))
 
 
 def _links(points: Array) -> Array:

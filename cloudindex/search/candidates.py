@@ -57,6 +57,9 @@ class Candidates:
 
     def pin(self, row: int, tier: Tier, score: float = 1.0) -> None:
         """Raise one of them to a tier, unless it is in a higher one."""
-        place = (self.rows == row).argmax()
-        if int(self.tiers[place]) <= tier:
+        self.pin_at(int((self.rows == row).argmax()), tier, score)
+
+    def pin_at(self, place: int, tier: Tier, score: float = 1.0) -> None:
+        """As `pin`, for the one at this place of the shortlist."""
+        if self.tiers.item(place) <= tier:
             self.tiers[place], self.scores[place] = int(tier), score

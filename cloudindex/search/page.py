@@ -90,7 +90,7 @@ class _Page:
         has_boxes = view.has_parts or self.pipeline.windowed
         is_choosy = view.has_parts or options.distinct or self._groups is not None
         fields = candidates.rows, candidates.tiers, candidates.scores, candidates.distances
-        rows, *columns = [each[places].tolist() for each in fields]
+        rows, *columns = [each.take(places).tolist() for each in fields]
         for entry, row, tier, score, distance in zip(view.entries(rows), rows, *columns, strict=True):
             if row in seen:
                 continue

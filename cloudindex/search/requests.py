@@ -1,5 +1,6 @@
 """Callers' arguments to searches. Outside images are described before any transaction begins."""
 
+import math
 import os
 import shlex
 import threading
@@ -36,7 +37,7 @@ from cloudindex.store.view import View
 from cloudindex.threads import map_chunks, serial_blas
 
 MAX_MARKS = 1000  # of each kind
-BATCH = 32  # queries by id that share a scan. More gain little, and spread less evenly over the cores.
+BATCH = 64  # the most queries that share a scan
 RANKED_AT_ONCE = 1 << 17  # entries, over all the queries, whose profiles `rankings` holds
 
 
@@ -113,14 +114,14 @@ class Requests:
         if sum(each is not None for each in (images, ids, texts, vectors)) != 1:
             raise ArgumentError("give search_many one of images, ids=, texts= and vectors=")
         if texts is not None:
-            return map_chunks(partial(self._by_words, options=options), self._embedded(texts), BATCH)
+            return _in_batches(partial(self._by_words, options=options), self._embedded(texts))
         _check_no_words(options)
         search = partial(self.search, options=options, turn=threading.Lock())
         if vectors is not None:
             rows = [Cloud(row[None]) for row in unit_vectors(self.pipeline, vectors, "vectors")]
-            return map_chunks(search, [describe_outside(self.pipeline, row) for row in rows], BATCH)
+            return _in_batches(search, [describe_outside(self.pipeline, row) for row in rows])
         if ids is not None:
-            return map_chunks(search, check_list("ids", ids), BATCH)
+            return _in_batches(search, check_list("ids", ids))
         return search_images(self.pipeline, images, search)
 
     def search_one(
@@ -266,6 +267,12 @@ class Requests:
                 stored.read(OVERLAY_AREA).pixels,
                 query.pixels if may_be_part else None,
             )
+
+
+def _in_batches(search: Callable[[Any], list[list[Hit]]], queries: Sequence[Any] | Array) -> list[list[Hit]]:
+    """Search on all cores, in batches of one size, so that no core is left with a small one."""
+    batches = math.ceil(len(queries) / BATCH)
+    return map_chunks(search, queries, math.ceil(len(queries) / batches)) if batches else []
 
 
 def _check_no_words(options: Options) -> None:

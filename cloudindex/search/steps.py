@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cloudindex.arrays import Array, Rows
+from cloudindex.arrays import Array, Rows, flat_places
 from cloudindex.profiles import reranking
 from cloudindex.search.candidates import Candidates, Tier
 from cloudindex.search.copies import copy_depth, pin_copies
@@ -70,10 +70,10 @@ def rerank(scope: Scope, queries: Sequence[Query], found: Sequence[Candidates], 
             np.array([candidates.distances for _, candidates in alike]),
         )
         if scope.fit.has_details:
-            first = np.arange(len(alike))[:, None], (-scores).argsort(kind="stable")[:, : reranking.REORDERED]
-            rows = np.array([candidates.rows for _, candidates in alike])[first]
+            first = flat_places((-scores).argsort(kind="stable")[:, : reranking.REORDERED], scores.shape[1])
+            rows = np.array([candidates.rows for _, candidates in alike]).take(first)
             details = _details([query for query, _ in alike], rows, extras)
-            scores[first] = reranking.reorder(details[:, 0], details[:, 1:], scores[first])
+            scores.put(first, reranking.reorder(details[:, 0], details[:, 1:], scores.take(first)))
         for (_, candidates), own_scores in zip(alike, scores, strict=True):
             candidates.scores = own_scores
 
@@ -94,7 +94,7 @@ def _details(queries: Sequence[Query], hits: Rows, extras: Extras) -> Array:
 def pin_itself(scope: Scope, query: Query, candidates: Candidates) -> None:
     """Put first the stored entry that a query is, or is a box of."""
     if query.row is not None and len(candidates.rows) and candidates.rows[0] == query.row:
-        candidates.pin(query.row, Tier.ITSELF)
+        candidates.pin_at(0, Tier.ITSELF)
 
 
 def _with_itself(scope: Scope, query: Query, nearest: Shortlist) -> Shortlist:

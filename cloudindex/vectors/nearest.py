@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cloudindex.arrays import Array, Rows
+from cloudindex.arrays import Array, Rows, flat_places
 from cloudindex.cache import Cache
 from cloudindex.profiles.combining import unit
 from cloudindex.store.folder import DERIVED, damaged
@@ -129,9 +129,7 @@ class Vectors:
         numbers = _side_by_side([each.numbers.take(each.places[some]) for each in found])
         vectors = _side_by_side([each.vectors.take(each.places[some], 0) for each in found])
         distances = distances_between(queries[some, None], vectors, self.cosine)
-        order = np.lexsort((numbers, distances))[:, :count]
-        if len(order) > 1:
-            order += np.arange(0, numbers.size, numbers.shape[1])[:, None]  # places in the flattened arrays
+        order = flat_places(np.lexsort((numbers, distances))[:, :count], numbers.shape[1])
         vectors = vectors.reshape(numbers.size, -1)
         return map(Shortlist, numbers.take(order), distances.take(order), vectors.take(order, 0))
 
