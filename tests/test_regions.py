@@ -5,7 +5,8 @@ from PIL import Image
 
 from cloudindex import ImageError, Index
 from cloudindex.search import parts
-from tests.pictures import SURFACES, encoded, ids, save, scene, tile
+from cloudindex.store.view import View
+from tests.pictures import SURFACES, encoded, ids, noise, save, scene, tile
 from tools.crops import overlap
 
 
@@ -38,11 +39,25 @@ def test_a_crop_finds_its_source_and_its_place(regional, box, zoom):
 
 def test_a_small_crop_is_looked_for_even_if_its_windows_are_no_nearer_than_wholes(tmp_path, monkeypatch):
     monkeypatch.setattr(parts, "MAY_BE_PART", 0)
+    monkeypatch.setattr(parts, "LIKELY_PART", 0)
     with Index.create(tmp_path, regions=True) as index:
         index.add_many((f"{name} {n}", tile(name, n)) for name in SURFACES for n in range(16))
         for name in SURFACES:
             found = [index.search(tile(name, n).crop((50, 5, 110, 65)), k=1)[0].id for n in range(16)]
             assert found == [f"{name} {n}" for n in range(16)]
+
+
+def test_a_doubtful_part_is_sought_in_only_the_first_few_pictures(tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "LIKELY_PART", 0)
+    monkeypatch.setattr(parts, "MAY_BE_PART", 99)
+    with Index.create(tmp_path, regions=True) as index:
+        index.add_many((str(n), noise(n, (96, 64))) for n in range(60))
+        index.add("cat", scene("chelsea"))
+        [hit] = index.search(scene("chelsea").crop((20, 10, 130, 90)).resize((330, 240)), k=1)
+        assert hit.id == "cat" and hit.located
+        read, windows = [], View.windows
+        monkeypatch.setattr(View, "windows", lambda view, row: read.append(row) or windows(view, row))
+        assert not index.search(scene("coffee"))[0].located and len(read) == parts.FIRST_FEW
 
 
 def test_a_light_crop_gets_its_box(regional):

@@ -16,6 +16,7 @@ from tools.scale_build import SIZES, bucket
 from tools.timing import BARE_IMPORTS, COMMAND, header, median_over, medians, row, run, seconds
 
 QUERIES = 200
+ROUNDS = 9  # of unfiltered queries, in which the systems take turns, so that drift hits all alike
 FILTERS = {"no filter": None, "0.1% match": 1, "10% match": 100, "90% match": 900}  # buckets below this pass
 
 Search = Callable[[list[int], int | None], list[list[int]]]
@@ -85,6 +86,10 @@ def warm_up(search: Search, numbers: list[int], limit: int | None) -> None:
         search([number], limit)
 
 
+def alone(search: Search, limit: int | None, number: int) -> None:
+    search([number], limit)
+
+
 def recall(pages: list[list[int]], truth: list[list[int]]) -> float:
     return statistics.mean(
         len(set(page) & set(best)) / len(best) for page, best in zip(pages, truth, strict=True)
@@ -103,16 +108,20 @@ def compare(workspace: Path, size: int, peers: bool) -> None:
     header(f"{size:,} images: ms (recall@10)", *systems)
     for name, limit in FILTERS.items():
         asked = numbers[:20] if limit else numbers
-        truth, cells = ours(index, rerank=False, exact=True)(asked, limit), []
+        truth = ours(index, rerank=False, exact=True)(asked, limit)
+        times: dict[str, list[float]] = {system: [] for system in systems}
+        for _ in range(1 if limit else ROUNDS):
+            for system, search in systems.items():
+                warm_up(search, asked, limit)
+                times[system].append(median_over(partial(alone, search, limit), asked))
+        cells = []
         for system, search in systems.items():
-            warm_up(search, asked, limit)
-            pages: list[list[int]] = []
-            took = median_over(lambda each: pages.extend(search([each], limit)), asked)  # noqa: B023
+            cell = f"{1e3 * statistics.median(times[system]):.2f}"
             cells.append(
-                f"{1e3 * took:.2f}" + ("" if system == "default" else f" ({recall(pages, truth):.3f})")
+                cell if system == "default" else f"{cell} ({recall(search(asked, limit), truth):.3f})"
             )
         row(name, *cells)
-    batches = medians({system: partial(search, numbers, None) for system, search in systems.items()})
+    batches = medians({system: partial(search, numbers, None) for system, search in systems.items()}, ROUNDS)
     row(f"batch of {QUERIES}, each", *(1e3 * took / QUERIES for took in batches.values()), digits=2)
 
     def first_filter() -> None:

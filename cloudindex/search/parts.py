@@ -16,6 +16,8 @@ GLANCED = 3  # the nearest, whose distances tell a part from a whole picture
 # Against the distance of the nearest wholes, that of the nearest windows is about 1 or more for a whole
 # picture, and under 0.9 for a crop whose source is not the very nearest.
 MAY_BE_PART = 0.92
+# From this up to that lie a fifth of whole photos too, so only a plain match among the first few is sought.
+LIKELY_PART, FIRST_FEW = 0.85, 24
 SMALLER = 0.6  # of the pixels of the picture with the nearest window. A lighter crop is found at a glance.
 PART_GAIN, PART_MARGIN = 0.7, 0.15  # With no source, a query is a part if its windows are nearer by both.
 PART_AREA = 0.8  # With a source, it is a part if it covers less of that than this.
@@ -34,9 +36,11 @@ def as_part(scope: Scope, query: Query, whole: Candidates, count: int) -> Candid
     nearest_wholes = part.whole_distance(whole.vectors)
     # Searching every preview in vain would cost a whole picture thirty times its search.
     is_smaller = _is_smaller(outside, scope.view.entry(int(rows[0])))
-    if outside.box or is_smaller or distances.mean() < MAY_BE_PART * nearest_wholes:
+    if outside.box or is_smaller or distances.mean() < LIKELY_PART * nearest_wholes:
         rows = part.candidates(windows, count, exact)[0]
         sources = part.sources(rows.tolist())
+    elif distances.mean() < MAY_BE_PART * nearest_wholes:
+        sources = part.sources(part.candidates(windows, FIRST_FEW, exact)[0].tolist(), at_a_glance=True)
     else:
         sources = part.sources(list(dict.fromkeys([int(whole.rows[0]), int(rows[0])])), at_a_glance=True)
     if sources:
