@@ -22,7 +22,7 @@ MAX_METADATA_DEPTH = 32  # far from where msgpack and JSON give up
 
 def check_integer(name: str, value: Any, least: int) -> int:
     """The argument called `name` as an int, if it is a whole number from `least` up that fits 64 bits."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) < 2**63:
+    if isinstance(value, bool) or not isinstance(value, int | Integral) or not least <= int(value) < 2**63:
         raise ArgumentError(f"{name} must be a whole number of at least {least}; got {shown(value)}")
     return int(value)
 

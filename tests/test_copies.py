@@ -122,6 +122,18 @@ def test_a_crowd_of_one_template_is_sorted_out_in_linear_time(synced, monkeypatc
     assert len(calls) <= 3 * 42
 
 
+def test_a_batch_confirms_each_querys_own_copies(family):
+    with_evidence = {f"held {name}": scene(name, 200) for name in SCENES[:3]}
+    family.add_many(with_evidence.items())
+    family.add_many((f"{id} again", jpeg(picture, 60)) for id, picture in with_evidence.items())
+    asked = list(family)
+    pages = dict(zip(asked, family.search_many(ids=asked, k=20), strict=True))
+    for id in with_evidence:
+        assert (f"{id} again", "near") in [(hit.id, hit.copy) for hit in pages[id]]
+    with Index.open(family.path) as fresh:
+        assert pages == {id: fresh.search(id=id, k=20) for id in asked}
+
+
 @pytest.mark.parametrize("turn", list(Image.Transpose))
 def test_turned_copies_are_found_in_a_crowd(synced, turn):
     pages = {f"{number}.png": COFFEE.resize((403, 269)) for number in range(6)}

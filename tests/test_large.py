@@ -4,6 +4,7 @@ import os
 import shutil
 
 import numpy as np
+import psutil
 import pytest
 
 from cloudindex import Index
@@ -67,6 +68,28 @@ def test_writes_show_at_once_and_removed_images_never_return(large):
     ):
         found = ids(reader.search(id="5", k=100, **options))
         assert {"twin", "6"} <= set(found[:5]) and not set(gone) & set(found) and len(set(found)) == 100
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "cosine"}, {"distinct": True}, {"k": 600}])
+def test_a_batch_gives_what_single_searches_do_with_rows_gone_and_new(large, options):
+    large.remove("7", "1500")
+    large.add_many((f"new {n}", cloud(COUNT + n, n)) for n in range(3))
+    asked = ["new 2", "8", "1501", str(COUNT - 1), "new 0", *map(str, range(10, 1400, 5))]
+    pages = large.search_many(ids=asked, **options)
+    assert [(page[0].id, page[0].distance) for page in pages] == [(id, 0) for id in asked]
+    for place in (0, 1, 2, 4, 140, 255, 256, 282):
+        assert pages[place] == large.search(id=asked[place], **options)
+
+
+def test_a_closed_index_keeps_no_inverted_file_open(large):
+    def open_files():
+        return sum("derived" in file.path for file in psutil.Process().open_files())
+
+    before = open_files()
+    with Index.open(large.path) as reader:
+        reader.search(id="5")
+        assert open_files() > before
+    assert open_files() == before
 
 
 @pytest.mark.parametrize("harm", ["delete", "cut", "alter"])

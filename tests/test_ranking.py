@@ -129,9 +129,10 @@ def test_identical_images_keep_finite_scores():
 def test_reordering_deals_the_same_scores_by_the_cosine_of_details():
     query, details = np.int8([[127, 0]]), np.int8([[[0, 127], [127, 127], [0, 0], [9, 0]]])
     np.testing.assert_allclose(detail_similarities(query, details), [[0, 0.5**0.5, 0, 1]], rtol=1e-6)
-    close, apart = np.array([[[0.9, 0.89, 0.88, 0.87]], [[0.9, 0.8, 0.3, 0.1]]])
-    assert reranking.reorder(query, details, close).tolist() == [[0.88, 0.89, 0.87, 0.9]]
-    assert reranking.reorder(query, details, apart).tolist() == [[0.8, 0.9, 0.1, 0.3]], "a clear lead stays"
+    scores, rows = np.array([[0.87, 0.9, 0.88, 0.89], [0.1, 0.9, 0.3, 0.8]]), np.array([[3, 0, 2, 1]] * 2)
+    reranking.reorder(scores, rows, lambda hits: np.hstack([[query] * 2, details[0][hits]]))
+    assert scores[0].tolist() == [0.9, 0.88, 0.87, 0.89]
+    assert scores[1].tolist() == [0.3, 0.8, 0.1, 0.9], "a clear lead stays"
 
 
 WAKES = """
@@ -143,13 +144,13 @@ def others_time():
     return time.process_time() - time.thread_time()
 
 vectors = np.random.default_rng(0).normal(size=(20, reranking.POOL, 768)).astype(np.float32)
-details = np.ones((20, reranking.REORDERED, 480), np.int8)
+details = np.ones((20, 1 + reranking.REORDERED, 480), np.int8)
 distances = np.sort(np.abs(vectors[:, :, 0]))
 time.sleep(0.5)  # New threads spin for a while before they sleep.
 before = others_time()
 for _ in range(5):
     scores = reranking.rerank(vectors[:, 0], vectors, distances)
-    reranking.reorder(details[:, 0], details, scores[:, : reranking.REORDERED])
+    reranking.reorder(scores, scores, lambda _: details)
 time.sleep(0.1)
 print(others_time() - before)
 """

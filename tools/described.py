@@ -108,9 +108,5 @@ def ranking(profiles: Array, details: Array | None = None) -> Array:
     nearest, distances = (each[:, :DEPTH] for each in shortlists(profiles))
     scores = reranking.rerank(profiles, profiles[nearest[:, : reranking.POOL]], distances)
     if details is not None:
-        first = np.argsort(-scores, axis=1, kind="stable")[:, : reranking.REORDERED]
-        hits = details[np.take_along_axis(nearest, first, 1)]
-        np.put_along_axis(
-            scores, first, reranking.reorder(details, hits, np.take_along_axis(scores, first, 1)), 1
-        )
+        reranking.reorder(scores, nearest, lambda hits: np.hstack([details[:, None], details[hits]]))
     return np.take_along_axis(nearest, np.argsort(-scores, axis=1, kind="stable"), 1)

@@ -97,7 +97,7 @@ class Fit:
         """The length of a joined profile."""
         return sum(fit.width for fit in self.channels.values())
 
-    @property
+    @cached_property
     def has_details(self) -> bool:
         """Whether `encode` gives details."""
         return all("details" in fit.combining for fit in self.channels.values())

@@ -3,7 +3,7 @@
 Each function takes a batch of b queries, and gives each the scores that it would get alone.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, reduce
 
 import numpy as np
@@ -52,14 +52,16 @@ def rerank(queries: Array, vectors: Sequence[Array] | Array, distances: Array) -
     return scores / (1 + weights)
 
 
-def reorder(query_details: Array, details: Array, scores: Array) -> Array:
+def reorder(scores: Array, rows: Array, details_of: Callable[[Array], Array]) -> None:
     """Deal each query's first scores out again, the best to the hits whose details are most like its own.
 
-    `query_details` is shaped (b, d), `details` (b, r, d), and `scores` (b, r), in falling order.
+    `scores` and `rows` are shaped (b, n). For some rows (b, r), `details_of` gives each query's details
+    and then theirs: (b, 1 + r, d).
     """
-    merits = detail_similarities(query_details, details) + FIRST_ORDER * scores
-    ranks = (-merits).argsort(kind="stable").argsort(kind="stable")
-    return scores.take(flat_places(ranks, scores.shape[1]))
+    first = flat_places((-scores).argsort(kind="stable")[:, :REORDERED], scores.shape[1])
+    best, details = scores.take(first), details_of(rows.take(first))
+    merits = detail_similarities(details[:, 0], details[:, 1:]) + FIRST_ORDER * best
+    scores.put(first.take(flat_places((-merits).argsort(kind="stable"), best.shape[1])), best)
 
 
 def _links(points: Array) -> Array:

@@ -1,19 +1,23 @@
-"""Searching with many pictures, of which some may be unreadable."""
+"""Searching with many queries: in batches, and with pictures of which some may be unreadable."""
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import Any, TypeVar
 
+from cloudindex.arrays import Array
 from cloudindex.checks import check_iterable
 from cloudindex.describe import detach
 from cloudindex.errors import ImageError
 from cloudindex.recipe import Pipeline
 from cloudindex.search.outside import Outside, describe_outside
+from cloudindex.search.query import Options
 from cloudindex.threads import cores, map_chunks
 
 T = TypeVar("T")
 
-AT_ONCE = 8  # pictures that one thread decodes and searches together
+BATCH = 256  # the most queries that go through the steps together
+CANDIDATES = 1 << 17  # the most that those may have between them, since each holds its profile
+AT_ONCE = 8  # queries that one thread takes, if each means decoding pictures
 
 
 class BatchError(ImageError):
@@ -34,6 +38,23 @@ class BatchError(ImageError):
 
     def __reduce__(self) -> Any:
         return BatchError, (self.results, self.failures)
+
+
+def batch_size(wanted: int) -> int:
+    """How many queries go through the steps together, if so many hits are wanted of each."""
+    return max(1, min(BATCH, CANDIDATES // max(wanted, 1)))
+
+
+def in_batches(search: Callable[[Any], list[T]], queries: Sequence[Any] | Array, options: Options) -> list[T]:
+    """What `search` gives for each of many queries that need no decoding themselves.
+
+    Most steps hold the GIL, and two threads that hand it back and forth are slower than one. So the batches
+    run one after another, and the steps that can use all cores do so themselves.
+    """
+    if options.distinct:  # Every page may have to decode its hits.
+        return map_chunks(search, queries, AT_ONCE)
+    size = batch_size(options.offset + options.k + len(options.exclude))
+    return [page for start in range(0, len(queries), size) for page in search(queries[start : start + size])]
 
 
 def search_images(

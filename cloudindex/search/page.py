@@ -14,7 +14,7 @@ from cloudindex.search.candidates import Candidates, Tier
 from cloudindex.search.columns import group_numbers
 from cloudindex.search.copies import is_repeat
 from cloudindex.search.hits import Hit, hit_of
-from cloudindex.search.query import NO_TURNS, Scope
+from cloudindex.search.query import Scope
 from cloudindex.store.records import Entry, PixelBox
 from cloudindex.vectors.inverted_file import SAME_LISTS_UP_TO
 
@@ -42,17 +42,15 @@ def pages(
         # Asked for more, an approximate search may find a better hit. So its rounds are the same for every
         # k and offset, and pages neither overlap nor leave a gap.
         first = POOL if options.rerank else min(first, SAME_LISTS_UP_TO)
-    found = rank(scope, queries, first)
-    filled = [_Page(scope, excluded) for _ in queries]
-    with NO_TURNS if options.distinct else scope.turn:  # Telling copies apart decodes pictures.
-        wanting = [page.fill(candidates, first) for page, candidates in zip(filled, found, strict=True)]
-    for query, page, wants_more in zip(queries, filled, wanting, strict=True):
-        count = first
-        while wants_more and count < state.count:
+    found = []
+    for query, candidates in zip(queries, rank(scope, queries, first), strict=True):
+        page, count = _Page(scope, excluded), first
+        while page.fill(candidates, count) and count < state.count:
             count = max(count, SAME_LISTS_UP_TO) * GROWTH
-            further = replace(scope, options=replace(options, rerank=False), still_open=page.still_open())
-            wants_more = page.fill(rank(further, [query], count)[0], count)
-    return [page.hits for page in filled]
+            further = Scope(scope.view, scope.cache, replace(options, rerank=False), page.still_open())
+            [candidates] = rank(further, [query], count)
+        found.append(page.hits)
+    return found
 
 
 class _Page:
@@ -78,23 +76,23 @@ class _Page:
             order = order[near[order]]
         if options.min_match is not None:
             order = order[self._match(candidates.distances[order]) >= options.min_match]
-        start = 0
+        is_whole, start = len(order) == len(candidates.rows) >= asked, 0
+        if self._seen:
+            order = order[[row not in self._seen for row in candidates.rows[order].tolist()]]
         while start < len(order) and (wanted := options.offset + options.k - self._taken):
             self._take(candidates, order[start : start + wanted])
             start += wanted
-        return len(self.hits) < options.k and len(order) == len(candidates.rows) >= asked
+        return is_whole and len(self.hits) < options.k
 
     def _take(self, candidates: Candidates, places: Array) -> None:
         """Make hits of these candidates, but for those that are passed over or before the offset."""
-        view, options, seen = self.view, self.options, self._seen
+        view, options = self.view, self.options
         has_boxes = view.has_parts or self.pipeline.windowed
         is_choosy = view.has_parts or options.distinct or self._groups is not None
         fields = candidates.rows, candidates.tiers, candidates.scores, candidates.distances
         rows, *columns = [each.take(places).tolist() for each in fields]
+        self._seen.update(rows)
         for entry, row, tier, score, distance in zip(view.entries(rows), rows, *columns, strict=True):
-            if row in seen:
-                continue
-            seen.add(row)
             box = self._box(candidates, entry) if has_boxes else None
             if is_choosy and not self._admits(entry, box):
                 continue

@@ -1,9 +1,8 @@
 """A search's options, and its queries resolved against one commit."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -24,11 +23,6 @@ from cloudindex.vectors.nearest import Shortlist, Vectors, distances_between, op
 AVERAGED_TILES = 256  # of a stored file that is a query as a whole
 
 Example: TypeAlias = str | Outside  # a picture as the caller gave it; a string is an id
-
-# A lock for the steps that need the GIL nearly all the time. Two threads that hand the GIL back and forth
-# are slower than one, so those of a batch take turns at such steps, while the others scan or decode.
-Turn: TypeAlias = AbstractContextManager[Any]
-NO_TURNS = nullcontext()
 
 
 @dataclass(frozen=True)
@@ -72,23 +66,18 @@ class Query:
         return self.outside is None
 
 
-@dataclass(frozen=True, eq=False)
 class Scope:
     """What the steps of a search work on: one commit, under one call's options."""
 
-    view: View
-    cache: Cache
-    options: Options
-    turn: Turn = NO_TURNS
-    still_open: Array | None = None  # true at the rows that a page can still take, if not all
+    def __init__(self, view: View, cache: Cache, options: Options, still_open: Array | None = None) -> None:
+        """`still_open` is true at the rows that a page can still take, if that is not all."""
+        self.view, self.cache, self.options, self.still_open = view, cache, options, still_open
+        self.cosine = by_cosine(options.method)
+        self._opened: dict[Space, Vectors] = {}
 
     @property
     def fit(self) -> Fit:
         return self.cache.fit(self.view)
-
-    @property
-    def cosine(self) -> bool:
-        return by_cosine(self.options.method)
 
     def allowed(self) -> Array:
         """True at each row that may be a hit."""
@@ -102,7 +91,7 @@ class Scope:
 
     def space(self, space: Space = IMAGE_SPACE) -> Vectors:
         """The vectors of the entries that may be hits."""
-        whole = open_space(self.view, self.cache, space, self.cosine or space.cosine)
+        whole = self._whole(space)
         if self.still_open is not None:
             return whole.restricted(self.allowed())
         if self.options.filter is None:
@@ -110,6 +99,11 @@ class Scope:
         return self.cache.get(
             self.view, (whole, self.options.filter), lambda: whole.restricted(self.allowed())
         )
+
+    def _whole(self, space: Space) -> Vectors:
+        if space not in self._opened:  # Opening it asks the file system whether its files have changed.
+            self._opened[space] = open_space(self.view, self.cache, space, self.cosine or space.cosine)
+        return self._opened[space]
 
     def resolve(self, examples: Sequence[Example]) -> list[Query]:
         """Look up the ids, and give each example its profile."""
@@ -121,6 +115,12 @@ class Scope:
         return (
             self.view.models(stored_row(query)) if query.outside is None else query.outside.description.models
         )
+
+    def profile(self, row: int) -> Array:
+        """An entry's profile, as the searched space holds it."""
+        if self.options.method == "ranking":  # It searches no space.
+            return self.view.vector(row)
+        return self._whole(IMAGE_SPACE).vector(row)
 
     def profiles(self, rows: Rows) -> Array:
         """These entries' profiles, as the searched space holds them."""
@@ -149,7 +149,7 @@ def _stored(scope: Scope, id: str) -> Query:
     row = view.row(id)
     rows = view.rows_named(id) if view.has_parts else range(row, row + 1)
     if len(rows) == 1:
-        return Query(scope.as_held(view.vector(row)), row, rows=rows)
+        return Query(scope.profile(row), row, rows=rows)
     sample = rows[:: len(rows) // AVERAGED_TILES + 1]
     first_page = [each for each in sample if not view.entry(each).page]
     return Query(_mean(scope.profiles(np.array(first_page))), row, rows=rows)

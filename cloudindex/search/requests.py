@@ -1,9 +1,7 @@
 """Callers' arguments to searches. Outside images are described before any transaction begins."""
 
-import math
 import os
 import shlex
-import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, get_args
@@ -19,7 +17,7 @@ from cloudindex.errors import ArgumentError
 from cloudindex.feedback.methods import METHODS
 from cloudindex.presets import Method
 from cloudindex.regions.explain import OVERLAY_AREA, Explanation, explain
-from cloudindex.search.batch import search_images
+from cloudindex.search.batch import batch_size, in_batches, search_images
 from cloudindex.search.candidates import Candidates
 from cloudindex.search.columns import id_column
 from cloudindex.search.conditions import check_field
@@ -28,17 +26,15 @@ from cloudindex.search.hits import Hit
 from cloudindex.search.marks import Marks, ranked_with_marks
 from cloudindex.search.outside import Outside, describe_outside, describe_stored, vector_cloud
 from cloudindex.search.page import pages
-from cloudindex.search.query import NO_TURNS, Example, Options, Query, Scope, Turn
+from cloudindex.search.query import Example, Options, Query, Scope
 from cloudindex.search.steps import ranked
 from cloudindex.search.words import TextQuery, ranked_by_words
 from cloudindex.sources.pixels import StoredPicture
 from cloudindex.store.store import Store
 from cloudindex.store.view import View
-from cloudindex.threads import map_chunks, serial_blas
+from cloudindex.threads import serial_blas
 
 MAX_MARKS = 1000  # of each kind
-BATCH = 64  # the most queries that share a scan
-RANKED_AT_ONCE = 1 << 17  # entries, over all the queries, whose profiles `rankings` holds
 
 
 def _check_match(name: str, value: Any) -> float:
@@ -97,7 +93,7 @@ class Requests:
         with serial_blas():
             return describe_stored(self.pipeline, self.stored_picture(id), box)
 
-    def search(self, examples: Sequence[Example], options: Options, turn: Turn = NO_TURNS) -> list[list[Hit]]:
+    def search(self, examples: Sequence[Example], options: Options) -> list[list[Hit]]:
         """A page of hits for each example, all from one commit."""
 
         def work(scope: Scope) -> list[list[Hit]]:
@@ -105,7 +101,7 @@ class Requests:
 
         # One stored profile is compared without BLAS's threads, so the host's setting is left alone.
         light = len(examples) == 1 and isinstance(examples[0], str) and options.method != "ranking"
-        return self._answer(work, len(examples), examples, options, light, turn)
+        return self._answer(work, len(examples), examples, options, light)
 
     def search_many(
         self, images: Any, ids: Any, texts: Any, vectors: Any, options: Options
@@ -114,14 +110,14 @@ class Requests:
         if sum(each is not None for each in (images, ids, texts, vectors)) != 1:
             raise ArgumentError("give search_many one of images, ids=, texts= and vectors=")
         if texts is not None:
-            return _in_batches(partial(self._by_words, options=options), self._embedded(texts))
+            return in_batches(partial(self._by_words, options=options), self._embedded(texts), options)
         _check_no_words(options)
-        search = partial(self.search, options=options, turn=threading.Lock())
+        search = partial(self.search, options=options)
         if vectors is not None:
             rows = [Cloud(row[None]) for row in unit_vectors(self.pipeline, vectors, "vectors")]
-            return _in_batches(search, [describe_outside(self.pipeline, row) for row in rows])
+            return in_batches(search, [describe_outside(self.pipeline, row) for row in rows], options)
         if ids is not None:
-            return _in_batches(search, check_list("ids", ids))
+            return in_batches(search, check_list("ids", ids), options)
         return search_images(self.pipeline, images, search)
 
     def search_one(
@@ -191,13 +187,12 @@ class Requests:
         examples: Sequence[Example],
         options: Options,
         light: bool = False,
-        turn: Turn = NO_TURNS,
     ) -> list[list[Hit]]:
         """Run `work` on the latest commit. An empty index has no fit, and gives `count` empty pages."""
 
         def read(view: View) -> list[list[Hit]]:
             if view.state.count:
-                return work(Scope(view, self.cache, options, turn))
+                return work(Scope(view, self.cache, options))
             for example in examples:
                 if not isinstance(example, Outside):
                     view.row(example)
@@ -230,7 +225,7 @@ class Requests:
         def work(view: View) -> Array:
             scope, rows = Scope(view, self.cache, options), id_column(view, self.cache).rows
             places = np.empty((len(ids), len(rows)), np.int32)
-            size = max(1, min(BATCH, RANKED_AT_ONCE // max(len(rows), 1)))
+            size = batch_size(len(rows))
             for start in range(0, len(ids), size):
                 found = ranked(scope, scope.resolve(ids[start : start + size]), len(rows))
                 places[start : start + size] = [rows.searchsorted(each.rows[each.order]) for each in found]
@@ -267,12 +262,6 @@ class Requests:
                 stored.read(OVERLAY_AREA).pixels,
                 query.pixels if may_be_part else None,
             )
-
-
-def _in_batches(search: Callable[[Any], list[list[Hit]]], queries: Sequence[Any] | Array) -> list[list[Hit]]:
-    """Search on all cores, in batches of one size, so that no core is left with a small one."""
-    batches = math.ceil(len(queries) / BATCH)
-    return map_chunks(search, queries, math.ceil(len(queries) / batches)) if batches else []
 
 
 def _check_no_words(options: Options) -> None:

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from cloudindex.arrays import Array, Rows, flat_places
+from cloudindex.arrays import Array, Rows
 from cloudindex.profiles import reranking
 from cloudindex.search.candidates import Candidates, Tier
 from cloudindex.search.copies import copy_depth, pin_copies
@@ -25,8 +26,7 @@ def ranked(scope: Scope, queries: Sequence[Query], count: int) -> list[Candidate
     found = shortlist(scope, queries, count, space)
     extras = Extras(scope.view, space.inverted if space else None)
     if options.rerank:
-        with scope.turn:
-            rerank(scope, queries, found, extras)
+        rerank(scope, queries, found, extras)
     if options.finds_copies:
         pin_copies(scope, queries, found, extras)
     for query, candidates in zip(queries, found, strict=True):
@@ -70,15 +70,13 @@ def rerank(scope: Scope, queries: Sequence[Query], found: Sequence[Candidates], 
             np.array([candidates.distances for _, candidates in alike]),
         )
         if scope.fit.has_details:
-            first = flat_places((-scores).argsort(kind="stable")[:, : reranking.REORDERED], scores.shape[1])
-            rows = np.array([candidates.rows for _, candidates in alike]).take(first)
-            details = _details([query for query, _ in alike], rows, extras)
-            scores.put(first, reranking.reorder(details[:, 0], details[:, 1:], scores.take(first)))
+            rows = np.array([candidates.rows for _, candidates in alike])
+            reranking.reorder(scores, rows, partial(_details, [query for query, _ in alike], extras))
         for (_, candidates), own_scores in zip(alike, scores, strict=True):
             candidates.scores = own_scores
 
 
-def _details(queries: Sequence[Query], hits: Rows, extras: Extras) -> Array:
+def _details(queries: Sequence[Query], extras: Extras, hits: Rows) -> Array:
     """Each query's details, followed by those of its hits' rows: (queries, 1 + hits, width)."""
     rows = [
         [stored_row(query) if query.details is None else own_hits[0], *own_hits]

@@ -125,8 +125,8 @@ class _View1(View):
         rows = (self.listed(keys.IDS, normalize(form, id)) for form in ("NFC", "NFD"))
         return next((row for row in rows if row is not None), None)
 
-    def _file_from(self, first_row: int, payload: bytes | memoryview) -> File:
-        id, metadata, size, digest, synced, path = unpack(payload)
+    def _file_from(self, first_row: int, record: list[Any]) -> File:
+        id, metadata, size, digest, synced, path = record
         found = _found_by_sync(metadata, size) if synced else {}
         fields = {name: value for name, value in metadata.items() if name not in found}
         return File(id, digest, size, found, fields, "" if synced else None, path, row=first_row)

@@ -9,6 +9,7 @@ import numpy as np
 from cloudindex.arrays import Array
 
 _ARRAY = 1  # msgpack's code for our one extension type
+_LONG_ARRAY = 0xDD  # and for an array whose length follows in four bytes
 
 
 def pack(value: Any) -> bytes:
@@ -18,6 +19,11 @@ def pack(value: Any) -> bytes:
 def unpack(payload: bytes | memoryview, lists: bool = True) -> Any:
     """The value that `pack` was given. Its sequences come back as lists, or else as tuples."""
     return msgpack.unpackb(payload, ext_hook=_unpack_array, unicode_errors="surrogatepass", use_list=lists)
+
+
+def unpack_all(payloads: list[bytes]) -> list[Any]:
+    """The value of each payload. Small ones take half the time as the items of one array."""
+    return unpack(struct.pack(">BI", _LONG_ARRAY, len(payloads)) + b"".join(payloads))
 
 
 def _pack_array(array: Array) -> msgpack.ExtType:

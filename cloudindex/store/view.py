@@ -13,7 +13,7 @@ from cloudindex.errors import ArgumentError, UnknownIdError
 from cloudindex.store import columns, keys
 from cloudindex.store.absence import confirm_absent
 from cloudindex.store.folder import damaged
-from cloudindex.store.packing import unpack, unpack_block
+from cloudindex.store.packing import unpack, unpack_all, unpack_block
 from cloudindex.store.records import (
     IMAGE_SPACE,
     SPACES,
@@ -102,10 +102,10 @@ class View(Tables):
     # Files and entries
 
     def file(self, first_row: int) -> File:
-        return self._file_from(first_row, self.require(keys.FILES + keys.number(first_row)))
+        return self._file_from(first_row, unpack(self.require(keys.FILES + keys.number(first_row))))
 
-    def _file_from(self, first_row: int, payload: bytes | memoryview) -> File:
-        return File(*unpack(payload))
+    def _file_from(self, first_row: int, record: list[Any]) -> File:
+        return File._make(record)
 
     def files(self, start: int = 0) -> Iterator[File]:
         """Every file from this row on, in the order of adding."""
@@ -123,8 +123,8 @@ class View(Tables):
         """The entry of each row. It is quicker than asking for one at a time."""
         if self.has_parts:
             return [self.entry(row) for row in rows]
-        payloads = self.require_many([keys.FILES + keys.number(row) for row in rows])
-        return list(map(Entry, rows, map(self._file_from, rows, payloads)))
+        records = unpack_all(self.require_many([keys.FILES + keys.number(row) for row in rows]))
+        return list(map(Entry, rows, map(self._file_from, rows, records)))
 
     def entries_of(self, file: File) -> list[Entry]:
         return [Entry(row, file, self.part(row)) for row in file.rows]

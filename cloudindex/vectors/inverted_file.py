@@ -7,6 +7,7 @@ point into them. That of the image space may also hold `extras`, which `extras.p
 import logging
 import math
 import os
+import weakref
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
@@ -62,8 +63,8 @@ def build(folder: Path, far_queries: bool) -> dict[str, Any]:
             faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))  # type: ignore[attr-defined]
         except RuntimeError:
             raise StorageError(f"can't write to {folder}; is the disk full? All commits are kept") from None
-    files = len(FILES) if (folder / EXTRAS).exists() else len(FILES) - 1
-    return {"probes": probes, "stamps": _stamps(folder, files), "digest": _digest(folder, files)}
+    files = [folder / name for name in FILES if (folder / name).exists()]
+    return {"probes": probes, "stamps": _stamps(files), "digest": _digest(files)}
 
 
 def list_count(vectors: int) -> int:
@@ -101,10 +102,10 @@ def _like_texts(sample: Array) -> Array:
     return blends * (TEXT_SPREAD / np.maximum(spreads, 1e-9))[:, None]
 
 
-def is_untouched(folder: Path | str, saved: dict[str, Any]) -> bool:
+def is_untouched(folder: Path, saved: dict[str, Any]) -> bool:
     """Whether the files have the sizes and dates with which they were written."""
     try:
-        return bool(_stamps(folder, len(saved["stamps"])) == saved["stamps"])
+        return bool(_stamps(_files(folder, saved)) == saved["stamps"])
     except OSError:
         return False
 
@@ -112,7 +113,7 @@ def is_untouched(folder: Path | str, saved: dict[str, Any]) -> bool:
 def is_whole(folder: Path, saved: dict[str, Any]) -> bool:
     """Whether the files hold what was written, which takes reading them through."""
     try:
-        return bool(_digest(folder, len(saved["stamps"])) == saved["digest"])
+        return bool(_digest(_files(folder, saved)) == saved["digest"])
     except OSError:
         return False
 
@@ -122,17 +123,20 @@ def is_present(folder: Path, saved: dict[str, Any]) -> bool:
     return is_untouched(folder, saved) or is_whole(folder, saved)
 
 
-def _stamps(folder: Path | str, files: int) -> list[list[int]]:
-    statuses = [os.stat(f"{folder}/{name}") for name in FILES[:files]]
-    return [[status.st_size, status.st_mtime_ns] for status in statuses]
+def _files(folder: Path, saved: dict[str, Any]) -> list[Path]:
+    return [folder / name for name in FILES[: len(saved["stamps"])]]
 
 
-def _digest(folder: Path, files: int) -> bytes:
+def _stamps(files: Iterable[Path | int]) -> list[list[int]]:
+    return [[status.st_size, status.st_mtime_ns] for status in map(os.stat, files)]
+
+
+def _digest(files: list[Path]) -> bytes:
     import hashlib
 
     digest: Any = xxhash.xxh3_128()
-    for name in FILES[:files]:
-        with open(folder / name, "rb") as file:
+    for path in files:
+        with open(path, "rb") as file:
             hashlib.file_digest(file, lambda: digest)
     return bytes(digest.digest())
 
@@ -149,12 +153,13 @@ class InvertedFile:
     def __init__(self, folder: Path, saved: dict[str, Any]) -> None:
         import faiss
 
-        files = len(saved["stamps"])
-        self.folder, self.as_loaded = str(folder), {"stamps": _stamps(folder, files)}
+        files = _files(folder, saved)
+        self._descriptors = [self._keep_open(path) for path in files]
+        self._as_loaded = _stamps(self._descriptors)
         self.next_row, self.probes = saved["next_row"], saved["probes"]
         self.numbers, self.vectors = map_profiles(folder)
         self.extras: Array | None = None
-        if EXTRAS in FILES[:files]:
+        if folder / EXTRAS in files:
             self.extras = np.asarray(np.memmap(folder / EXTRAS, np.int8, "r")).reshape(len(self.numbers), -1)
         self.index: Any = faiss.read_index(str(folder / "lists.faiss"), faiss.IO_FLAG_MMAP_IFC)
         self.list_count: int = self.index.nlist  # type: ignore[attr-defined]
@@ -173,7 +178,13 @@ class InvertedFile:
 
     def untouched(self) -> bool:
         """Whether its files are as they were loaded. Reading a cut file's mapping would be a signal."""
-        return is_untouched(self.folder, self.as_loaded)
+        return _stamps(self._descriptors) == self._as_loaded
+
+    def _keep_open(self, path: Path) -> int:
+        """Every query asks after the file, which is several times quicker by descriptor than by path."""
+        descriptor = os.open(path, os.O_RDONLY)
+        weakref.finalize(self, os.close, descriptor).atexit = False  # A thread may outlive the main one.
+        return descriptor
 
     def candidates(self, queries: Array, count: int, bitmap: Array | None, share: float) -> Array:
         """For each query, the places of about its `count` nearest among those that `bitmap` allows.

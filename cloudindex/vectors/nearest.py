@@ -1,9 +1,11 @@
 """The nearest vectors of a space, among those of one commit that a filter allows."""
 
 import itertools
+import math
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +16,11 @@ from cloudindex.profiles.combining import unit
 from cloudindex.store.folder import DERIVED, damaged
 from cloudindex.store.records import Space
 from cloudindex.store.view import View
-from cloudindex.threads import serial_faiss
+from cloudindex.threads import cores, map_chunks, serial_faiss
 from cloudindex.vectors import inverted_file
 from cloudindex.vectors.inverted_file import SAME_LISTS_UP_TO, InvertedFile
 
+_FOR_ONE_THREAD = 16  # So few queries take less time than starting threads would save.
 _SCANNED_AT_ONCE = 1 << 16  # vectors
 _MEASURED_AT_ONCE = 1 << 17  # values, over some queries' vectors, so that they stay in the processor's cache
 # Importing faiss is a fifth of a whole `cloudindex query`, so a process's first few small scans do without.
@@ -102,9 +105,21 @@ class Vectors:
             self.cosine, self.per_entry, np.concatenate([self.inverted.numbers[allowed], numbers]), vectors
         )
 
+    def vector(self, number: int) -> Array:
+        """The one with this number, which must be among them."""
+        inverted = self.inverted
+        held = inverted if inverted and number < inverted.next_row * self.per_entry else self
+        return held.vectors[held.numbers.searchsorted(number)].copy()
+
     def nearest(self, queries: Array, count: int, exact: bool = False) -> list[Shortlist]:
         """The `count` nearest to each query. Their distances are computed again from the full vectors,
         so that they depend neither on the batch nor on the way of searching."""
+        if len(queries) <= _FOR_ONE_THREAD:
+            return self._nearest(queries, count, exact)
+        share = max(math.ceil(len(queries) / cores()), _FOR_ONE_THREAD)
+        return map_chunks(partial(self._nearest, count=count, exact=exact), queries, share)
+
+    def _nearest(self, queries: Array, count: int, exact: bool) -> list[Shortlist]:
         found = []
         if len(self.numbers):
             found.append(_Found(self.numbers, self.vectors, _scan(queries, self.vectors, count)))
