@@ -107,7 +107,7 @@ _TEXTURE = Channel(
     texture.AREA,
     LogEuclidean(),
     NeighbourWhitening(),
-    zoom=texture.texture_cloud,
+    zoom=texture.zoomed_clouds,
 )
 _DINOV2 = Channel(
     "dinov2",

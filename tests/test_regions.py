@@ -1,12 +1,15 @@
 """Crops and overlays."""
 
+import statistics
+from unittest import mock
+
 import pytest
-from PIL import Image
+from PIL import Image, ImageChops
 
 from cloudindex import ImageError, Index
+from cloudindex.regions.part import PartQuery
 from cloudindex.search import parts
-from cloudindex.store.view import View
-from tests.pictures import SURFACES, encoded, ids, noise, save, scene, tile
+from tests.pictures import SCENES, SURFACES, encoded, ids, noise, save, scene, tile
 from tools.crops import overlap
 
 
@@ -47,6 +50,13 @@ def test_a_small_crop_is_looked_for_even_if_its_windows_are_no_nearer_than_whole
             assert found == [f"{name} {n}" for n in range(16)]
 
 
+def previews_searched(index, query):
+    """How many the search would go through if it found no source."""
+    with mock.patch.object(PartQuery, "sources", return_value={}) as sources:
+        index.search(query)
+    return len(sources.call_args.args[0])
+
+
 def test_a_doubtful_part_is_sought_in_only_the_first_few_pictures(tmp_path, monkeypatch):
     monkeypatch.setattr(parts, "LIKELY_PART", 0)
     monkeypatch.setattr(parts, "MAY_BE_PART", 99)
@@ -55,9 +65,16 @@ def test_a_doubtful_part_is_sought_in_only_the_first_few_pictures(tmp_path, monk
         index.add("cat", scene("chelsea"))
         [hit] = index.search(scene("chelsea").crop((20, 10, 130, 90)).resize((330, 240)), k=1)
         assert hit.id == "cat" and hit.located
-        read, windows = [], View.windows
-        monkeypatch.setattr(View, "windows", lambda view, row: read.append(row) or windows(view, row))
-        assert not index.search(scene("coffee"))[0].located and len(read) == parts.FIRST_FEW
+        assert previews_searched(index, scene("coffee")) - parts.FIRST_FEW in (0, 1)
+
+
+def test_a_whole_picture_of_a_new_kind_is_not_sought_in_every_preview(tmp_path):
+    with Index.create(tmp_path, regions=True) as index:
+        index.add_many((f"{name} {n}", tile(name, n)) for name in SURFACES for n in range(16))
+        searched = [previews_searched(index, scene(name)) for name in SCENES]
+        assert statistics.median(searched) <= parts.FIRST_FEW + 1 < len(index)
+        assert previews_searched(index, ImageChops.offset(tile("brick", 5), 40)) <= parts.GLANCED + 1
+        assert previews_searched(index, tile("brick", 3).crop((50, 5, 110, 65))) == len(index)
 
 
 def test_a_light_crop_gets_its_box(regional):

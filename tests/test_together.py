@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import linalg
 
-from cloudindex.clouds.texture import texture_cloud, texture_clouds
+from cloudindex.clouds.texture import texture_cloud, texture_clouds, zoomed_clouds
 from cloudindex.copies.signature import LAYOUT, signature, signatures_of
 from cloudindex.models.gaussian import LogEuclidean
 from cloudindex.models.logarithm import SPAN, logarithms
@@ -16,16 +16,25 @@ def pictures_of_many_shapes(seed):
     return [random.integers(0, 256, (*shape, 3), np.uint8) for shape in shapes]
 
 
-@pytest.mark.parametrize("scale", [1, 0.3, 0.1, 0.04])
-def test_a_cloud_and_its_model_are_the_same_in_any_company(scale):
+def test_a_cloud_and_its_model_are_the_same_in_any_company():
     pictures, model = pictures_of_many_shapes(0), LogEuclidean()
-    clouds = texture_clouds(pictures, scale)
+    clouds = texture_clouds(pictures)
     models = model.describe_all([cloud.points for cloud in clouds])
     for pixels, cloud, described in zip(pictures, clouds, models, strict=True):
-        alone = texture_cloud(pixels, scale)
+        alone = texture_cloud(pixels)
         np.testing.assert_array_equal(cloud.points, alone.points)
         np.testing.assert_array_equal(cloud.positions, alone.positions)
         np.testing.assert_array_equal(described, model.describe(alone.points))
+
+
+def test_a_cloud_at_one_scale_is_the_same_beside_other_scales():
+    scales = [0.15, 0.6, 0.3, 1]
+    for pixels in pictures_of_many_shapes(2):
+        together = zoomed_clouds(pixels, scales)
+        for scale, cloud in zip(scales, together, strict=True):
+            np.testing.assert_array_equal(cloud.points, zoomed_clouds(pixels, [scale])[0].points)
+            assert len(cloud.points) == pytest.approx(1024 * scale**2, rel=0.3)
+        np.testing.assert_array_equal(together[-1].points, texture_cloud(pixels).points)
 
 
 def test_a_signature_is_the_same_in_any_company():

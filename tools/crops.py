@@ -4,6 +4,7 @@ import argparse
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from PIL import Image, ImageOps
 
 from cloudindex import Index
 from tools.datasets import DATA, SETS, files_of, id_of, jpeg, random_crop
-from tools.timing import header, median_over, row
+from tools.timing import header, row, seconds
 
 CROPS = 200
 
@@ -36,14 +37,27 @@ def find_crops(index: Index, files: list[Path], same_shape: bool = True) -> tupl
     return 100 * len(overlaps) / CROPS, float(np.median(overlaps)), 1e3 * float(np.median(times))
 
 
-def whole_pictures(scratch: Path, preset: str) -> float:
-    """How many times as long a whole outside photo takes to search for with regions as without."""
-    files, times = files_of("corel1k"), []
-    for regions in (True, False):
-        with Index.create(scratch / str(regions), preset, regions=regions) as index:
+def whole_pictures(scratch: Path, name: str, preset: str) -> list[str]:
+    """How many times as long whole outside pictures take to search for with regions as without.
+
+    They are held out from the set, or are photos of another. Each cell has the median, and then the mean.
+    """
+    files, others = files_of(name), files_of("objects" if name == "corel1k" else "corel1k")
+    with (
+        Index.create(scratch / "with", preset, regions=True) as regional,
+        Index.create(scratch / "without", preset) as plain,
+    ):
+        for index in (regional, plain):
             index.add_many([(id_of(file), file) for at, file in enumerate(files) if at % 10])
-            times.append(median_over(index.search, files[::10]))
-    return times[0] / times[1]
+        cells = []
+        for queries in (files[::10][:100], others[::20]):
+            times = [
+                [seconds(partial(index.search, file)) for index in (regional, plain)] for file in queries
+            ]
+            cells.append(
+                "{:.1f} ({:.1f})".format(*(np.divide(*of(times, axis=0)) for of in (np.median, np.mean)))
+            )
+        return cells
 
 
 def other_photos() -> Iterator[tuple[str, Image.Image]]:
@@ -78,8 +92,10 @@ def main() -> None:
     parser.add_argument("--preset", default="texture")
     parser.add_argument("--sets", nargs="+", default=list(SETS))
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        print(f"a whole picture, with regions / without: {whole_pictures(Path(scratch), options.preset):.1f}")
+    header("whole pictures, with regions / without", "held out", "photos of another set")
+    for name in options.sets:
+        with tempfile.TemporaryDirectory() as scratch:
+            row(name, *whole_pictures(Path(scratch), name, options.preset))
     header(
         "set",
         "source first",

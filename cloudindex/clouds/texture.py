@@ -27,34 +27,51 @@ _NOISE = np.repeat(np.array([0, LIGHTNESS_NOISE, COLOUR_NOISE], np.float32), [_F
 TALLEST = 1.3  # of the pictures that are filtered together, over the shortest. The room below one is wasted.
 
 
-def texture_cloud(pixels: Pixels, scale: float = 1.0) -> Cloud:
+def texture_cloud(pixels: Pixels) -> Cloud:
     """One point of 33 features for each 4x4 cell of the picture at its working size.
 
     A point holds the cell's colour; on 3 levels of a pyramid, the log mean magnitudes of 8
     derivatives of lightness; and on the 2 coarser levels, the band-passed lightness and the log mean
     magnitudes of the band-passed colours. JPEG leaves no colour detail on the finest.
-    A `scale` below 1 sees the picture as a part, that wide and high, of a larger one.
     """
-    return texture_clouds([pixels], scale)[0]
+    return texture_clouds([pixels])[0]
 
 
-def texture_clouds(pictures: Sequence[Pixels], scale: float = 1.0) -> list[Cloud]:
+def texture_clouds(pictures: Sequence[Pixels]) -> list[Cloud]:
     """The `texture_cloud` of each picture, which does not depend on the others.
 
     Those of about one height go through each filter together. Every call gives up the GIL, and on one
     small picture threads lose more in retaking it than the call costs.
     """
-    sizes = [working_size(each.shape[1], each.shape[0], AREA * scale**2, CELL) for each in pictures]
+    sizes = [_size_at(1, each) for each in pictures]
     waiting = sorted(range(len(pictures)), key=lambda at: sizes[at][1])
     clouds: dict[int, Cloud] = {}
     while waiting:
         alike = [at for at in waiting if sizes[at][1] <= TALLEST * sizes[waiting[0]][1]]
-        resized = (resample(shrunk_if_large(pictures[at], *sizes[at]), *sizes[at]) for at in alike)
-        level = side_by_side(resized, [sizes[at] for at in alike], CELL)
-        level = level._replace(canvas=cv2.transform(level.canvas, OPPONENTS))
-        clouds.update(zip(alike, _clouds(level), strict=True))
+        made = _together([pictures[at] for at in alike], [sizes[at] for at in alike])
+        clouds.update(zip(alike, made, strict=True))
         waiting = waiting[len(alike) :]
     return [clouds[at] for at in range(len(pictures))]
+
+
+def zoomed_clouds(pixels: Pixels, scales: Sequence[float]) -> list[Cloud]:
+    """For each scale, the cloud of the picture as a part, that wide and high, of a larger one.
+
+    If there are several scales, each is at least 0.15.
+    """
+    return list(_together([pixels] * len(scales), [_size_at(scale, pixels) for scale in scales]))
+
+
+def _size_at(scale: float, pixels: Pixels) -> tuple[int, int]:
+    return working_size(pixels.shape[1], pixels.shape[0], AREA * scale**2, CELL)
+
+
+def _together(pictures: Sequence[Pixels], sizes: Sequence[tuple[int, int]]) -> Iterator[Cloud]:
+    resized = (
+        resample(shrunk_if_large(each, *size), *size) for each, size in zip(pictures, sizes, strict=True)
+    )
+    level = side_by_side(resized, sizes, CELL)
+    return _clouds(level._replace(canvas=cv2.transform(level.canvas, OPPONENTS)))
 
 
 def _clouds(fine: Level) -> Iterator[Cloud]:

@@ -1,6 +1,6 @@
 """A channel: one way from pixels to a combined profile."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -28,7 +28,7 @@ class Channel:
     model: Model
     combiner: Combiner
     weight: float = 1.0  # in the joined profile, before the fit adjusts it
-    zoom: Callable[[Pixels, float], Cloud] | None = None  # the extractor at a scale, for regions
+    zoom: Callable[[Pixels, Sequence[float]], list[Cloud]] | None = None  # the extractor at smaller scales
     network: Network | None = None
 
     @property

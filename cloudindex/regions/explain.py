@@ -46,7 +46,7 @@ def explain(fit: ChannelFit, asked: Cloud, cloud: Cloud, pixels: Pixels, part: P
     if cloud.positions is None:
         raise ArgumentError("an overlay needs the extractor to give positions: Cloud(points, positions)")
     if part is not None and fit.channel.zoom:
-        asked = _at_best_scale(fit, [asked, *(fit.channel.zoom(part, scale) for scale in SCALES)], cloud)
+        asked = _at_best_scale(fit, [asked, *fit.channel.zoom(part, SCALES)], cloud)
     acceptance = fit.channel.model.acceptance(asked.points, fit.scaling, cloud.points).astype(np.float32)
     columns, rows = working_size(pixels.shape[1], pixels.shape[0], _MAP_AREA)
     cells, points = (

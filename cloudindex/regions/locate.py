@@ -19,11 +19,21 @@ STEP = float(SCALES[1] / SCALES[0])
 COARSE_SIDE = 16  # of the crop, in pixels, in the first pass
 ROUNDS = ((4, 4), (24, 5), (100, 6))  # how far down the pictures each goes, and how many it refines
 FOUND, CERTAIN = 0.75, 0.97  # agreements: from which a picture is a source, and at which the search ends
-PLAIN, FAINT = 0.6, -0.5  # coarse agreements: of a source in a photo, and of one in a faint surface
 FLAT = 0.2  # levels of grey. A crop whose deviation is less would fit any flat place.
 # The scales that the fine pass tries, in STEPs: past both coarse neighbours, and then around its own best.
 FINE_STEPS = np.linspace(-1.2, 1.2, 11), np.linspace(-0.16, 0.16, 5)
 MAX_WARP = 0.06  # of stretch or shear. More would bend a look-alike to fit.
+
+
+class Care(NamedTuple):
+    """How hard a crop is looked for."""
+
+    agreement: float  # Only a picture whose first, coarse match is better than this is looked at closely.
+    scale: float  # the smallest that is tried. Those under 0.27 take three fifths of the time.
+
+
+# The coarse match of a source is plain in a photo, and may be very poor in a faint surface.
+THOROUGH, BRISK, AT_A_GLANCE = Care(-0.5, 0), Care(0.6, 0), Care(0.6, 0.27)
 
 
 class Match(NamedTuple):
@@ -43,23 +53,20 @@ class Match(NamedTuple):
 _NO_MATCH = Match(-math.inf, WHOLE_PICTURE, 1.0)
 
 
-def sources(
-    crop: Pixels, count: int, picture: Callable[[int], Array | None], least: float
-) -> dict[int, Match]:
-    """Which of `count` grey pictures hold the crop. The likeliest come first, and a sure one ends it.
-
-    Only a picture whose first, coarse match agrees by `least` is looked at closely.
-    """
+def sources(crop: Pixels, count: int, picture: Callable[[int], Array | None], care: Care) -> dict[int, Match]:
+    """Which of `count` grey pictures hold the crop. The likeliest come first, and a sure one ends it."""
     grey = grey_of(crop)
     template = resample(grey, *working_size(grey.shape[1], grey.shape[0], COARSE_SIDE**2))
     found: dict[int, Match] = {}
     start = 0
     for end, refined in ROUNDS if template.std() > FLAT else ():
         pictures = {at: each for at in range(start, min(end, count)) if (each := picture(at)) is not None}
-        coarse = [(_coarse_match(template, grey.shape, each), at) for at, each in pictures.items()]
+        coarse = [
+            (_coarse_match(template, grey.shape, each, care.scale), at) for at, each in pictures.items()
+        ]
         for rough, at in sorted(coarse, reverse=True)[:refined]:
             if (
-                rough.agreement > least
+                rough.agreement > care.agreement
                 and (match := _fine_match(grey, pictures[at], rough)).agreement > FOUND
             ):
                 found[at] = match
@@ -75,11 +82,11 @@ def _size_at(scale: float, crop_shape: tuple[int, ...], picture: Array) -> tuple
     return crop_shape[1] * zoom, crop_shape[0] * zoom
 
 
-def _coarse_match(template: Array, crop_shape: tuple[int, ...], picture: Array) -> Match:
-    """The best place over all SCALES, found by shrinking the picture around a small template."""
+def _coarse_match(template: Array, crop_shape: tuple[int, ...], picture: Array, least: float) -> Match:
+    """The best place over the SCALES from `least` up. The picture is shrunk around a small template."""
     best, level, (high, wide) = _NO_MATCH, picture, template.shape
     variation = float(template.var()) * template.size
-    for scale in SCALES.tolist():
+    for scale in SCALES[least <= SCALES].tolist():
         width, height = _size_at(scale, crop_shape, picture)
         columns, rows = picture.shape[1] * wide / width, picture.shape[0] * high / height
         if columns * STEP < wide or rows * STEP < high:

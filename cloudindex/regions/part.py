@@ -1,5 +1,6 @@
 """Search by part of a picture: windows shortlist the images, and their previews confirm a source."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,8 +9,9 @@ import cv2
 import numpy as np
 
 from cloudindex.arrays import Array, Pixels, Rows
+from cloudindex.models.model import Batch
 from cloudindex.profiles.fit import Fit
-from cloudindex.regions.locate import FAINT, PLAIN, Match, sources
+from cloudindex.regions.locate import Care, Match, sources
 from cloudindex.regions.windows import WHOLE_PICTURE, WINDOWS, Box
 from cloudindex.store.records import WINDOW_SPACE
 from cloudindex.store.view import View
@@ -28,14 +30,32 @@ class PartQuery:
     fit: Fit
     channel: str
     pixels: Pixels
-    profile: Array  # its profile as a whole picture
+    model: Array  # as a whole picture
+    profile: Array  # likewise, in all channels
+
+    @cached_property
+    def _scaled_models(self) -> Batch:
+        channel = self.fit.channels[self.channel].channel
+        assert channel.zoom
+        return channel.model.describe_all([cloud.points for cloud in channel.zoom(self.pixels, SCALES)])
 
     @cached_property
     def scaled(self) -> Array:
+        """Its profile at each scale."""
+        return self.fit.channels[self.channel].profiles(self._scaled_models)
+
+    def distance_ratio(self, rows: Sequence[int]) -> float:
+        """Its least distance from these entries as a part, over that as a whole picture.
+
+        The models themselves are compared. Profiles leave out whatever the index has not seen, so by them
+        any picture of a new kind may seem a part.
+        """
         fitted = self.fit.channels[self.channel]
-        assert fitted.channel.zoom
-        clouds = [fitted.channel.zoom(self.pixels, scale) for scale in SCALES]
-        return fitted.profiles([fitted.channel.model.describe(cloud.points) for cloud in clouds])
+        model, wholes = fitted.channel.model, [self.view.models(row)[self.channel] for row in rows]
+        windows = [each for row in rows if (held := self.view.windows(row)) for each in held.models]
+        compare = model.against(model.as_references([*wholes, *windows], fitted.scaling))
+        squares = compare(model.as_queries([self.model, *self._scaled_models], fitted.scaling))
+        return math.sqrt(squares[1:].min() / max(squares[0, : len(wholes)].min(), 1e-18))
 
     def candidates(self, windows: Vectors, count: int, exact: bool) -> tuple[Rows, Array]:
         """The images with the nearest windows, and the distance of each one's best."""
@@ -46,7 +66,7 @@ class PartQuery:
         nearest = np.argsort(first)[:count]
         return rows[nearest], distances[order][first[nearest]]
 
-    def sources(self, rows: Sequence[int], at_a_glance: bool = False) -> dict[int, Match]:
+    def sources(self, rows: Sequence[int], care: Care) -> dict[int, Match]:
         """Where the picture lies in those of these entries that it was cut from, by row."""
 
         def preview(at: int) -> Array | None:
@@ -57,7 +77,7 @@ class PartQuery:
                 cv2.imdecode(np.frombuffer(windows.preview, np.uint8), cv2.IMREAD_GRAYSCALE), np.float32
             )
 
-        found = sources(self.pixels, len(rows), preview, PLAIN if at_a_glance else FAINT)
+        found = sources(self.pixels, len(rows), preview, care)
         return {rows[at]: match for at, match in found.items()}
 
     def whole_distance(self, wholes: Array) -> float:

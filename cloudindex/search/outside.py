@@ -142,7 +142,7 @@ def _with_tiles(
         return replace(outside, tiles=tiles, patch=Patch(parts[at], tiles[at], boxes[at][:2], size))
     scale, models = math.sqrt(math.prod(size)) / tile, outside.description.models
     zoomed = [channel for channel in pipeline.channels if channel.zoom and scale < NEARLY_A_TILE]
-    clouds = {channel.name: channel.zoom(parts[0], scale) for channel in zoomed if channel.zoom}
+    clouds = {channel.name: channel.zoom(parts[0], [scale])[0] for channel in zoomed if channel.zoom}
     models = {**models, **describe(pipeline, clouds, None).models}
     return replace(outside, patch=Patch(parts[0], models, (0, 0), size), is_small=scale < NEARLY_A_TILE)
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from cloudindex.regions.locate import AT_A_GLANCE, BRISK, THOROUGH, Match
 from cloudindex.regions.part import PartQuery
 from cloudindex.regions.windows import WHOLE_PICTURE, box_in_pixels
 from cloudindex.search.candidates import Candidates, Tier
@@ -12,12 +13,13 @@ from cloudindex.search.query import Query, Scope
 from cloudindex.store.records import WINDOW_SPACE, Entry
 
 POOL = 160  # entries with the nearest windows, and as many of the nearest whole ones
-GLANCED = 3  # the nearest, whose distances tell a part from a whole picture
-# Against the distance of the nearest wholes, that of the nearest windows is about 1 or more for a whole
-# picture, and under 0.9 for a crop whose source is not the very nearest.
-MAY_BE_PART = 0.92
-# From this up to that lie a fifth of whole photos too, so only a plain match among the first few is sought.
-LIKELY_PART, FIRST_FEW = 0.85, 24
+GLANCED = 4  # the nearest, whose previews are searched whatever the query
+COMPARED, AVERAGED = 2, 3  # the nearest, whose models, and whose profiles, tell a part from a whole picture
+# `PartQuery.distance_ratio` is about 1 for a whole picture, and under the first of these for most crops
+# whose source is not among the very nearest. Up to the second lie a tenth of whole photos too.
+LIKELY_PART, MAY_BE_PART = 0.9, 0.95
+SMALL_PART = 0.97  # A query with few pixels is a likely part up to this, and never surely a whole picture.
+FIRST_FEW = 24  # previews, which are searched in doubt
 SMALLER = 0.6  # of the pixels of the picture with the nearest window. A lighter crop is found at a glance.
 PART_GAIN, PART_MARGIN = 0.7, 0.15  # With no source, a query is a part if its windows are nearer by both.
 PART_AREA = 0.8  # With a source, it is a part if it covers less of that than this.
@@ -30,26 +32,18 @@ def as_part(scope: Scope, query: Query, whole: Candidates, count: int) -> Candid
         return whole
     if whole.boxes or (not outside.box and whole.tiers.any()):
         return whole
-    part = PartQuery(scope.view, scope.fit, channel.name, outside.pixels, query.vector)
+    model = outside.description.models[channel.name]
+    part = PartQuery(scope.view, scope.fit, channel.name, outside.pixels, model, query.vector)
     windows, exact, count = scope.space(WINDOW_SPACE), scope.options.exact, max(count, POOL)
     rows, distances = part.candidates(windows, GLANCED, exact)
-    nearest_wholes = part.whole_distance(whole.vectors)
-    # Searching every preview in vain would cost a whole picture thirty times its search.
-    is_smaller = _is_smaller(outside, scope.view.entry(int(rows[0])))
-    if outside.box or is_smaller or distances.mean() < LIKELY_PART * nearest_wholes:
-        rows = part.candidates(windows, count, exact)[0]
-        sources = part.sources(rows.tolist())
-    elif distances.mean() < MAY_BE_PART * nearest_wholes:
-        sources = part.sources(part.candidates(windows, FIRST_FEW, exact)[0].tolist(), at_a_glance=True)
-    else:
-        sources = part.sources(list(dict.fromkeys([int(whole.rows[0]), int(rows[0])])), at_a_glance=True)
+    sources = _sources(scope, outside, part, int(whole.rows[0]), rows.tolist())
     if sources:
         is_part = max(sources.values()).area < PART_AREA
     else:
-        is_part = distances.mean() < PART_GAIN * nearest_wholes - PART_MARGIN
+        is_part = distances[:AVERAGED].mean() < PART_GAIN * part.whole_distance(whole.vectors) - PART_MARGIN
     candidates = whole
     if outside.box or is_part:
-        rows = part.candidates(windows, count, exact)[0] if len(rows) <= GLANCED else rows
+        rows = part.candidates(windows, count, exact)[0]
         candidates = window_candidates(part, np.union1d(rows, whole.rows[:count]).tolist())
     for row, match in sources.items():
         if row in candidates.rows:
@@ -59,6 +53,27 @@ def as_part(scope: Scope, query: Query, whole: Candidates, count: int) -> Candid
         candidates.pin(query.row, Tier.ITSELF)
         candidates.boxes[query.row] = outside.box
     return candidates
+
+
+def _sources(
+    scope: Scope, outside: Outside, part: PartQuery, whole: int, nearest: list[int]
+) -> dict[int, Match]:
+    """The entries that a query was cut from, given the row of the nearest whole picture and those by windows.
+
+    Searching every preview in vain would cost a whole picture thirty times its search. So the less a query
+    is like a part, the fewer are searched.
+    """
+
+    def first(count: int) -> list[int]:
+        return part.candidates(scope.space(WINDOW_SPACE), count, scope.options.exact)[0].tolist()
+
+    ratio = 0 if outside.box else part.distance_ratio(nearest[:COMPARED])
+    is_small = _is_smaller(outside, scope.view.entry(nearest[0]))
+    if ratio < (SMALL_PART if is_small else LIKELY_PART):
+        return part.sources(first(POOL), THOROUGH)
+    in_doubt = is_small or ratio < MAY_BE_PART
+    rows, care = (first(FIRST_FEW), BRISK) if in_doubt else (nearest, AT_A_GLANCE)
+    return part.sources(list(dict.fromkeys([whole, *rows])), care)
 
 
 def _is_smaller(outside: Outside, like_it: Entry) -> bool:
