@@ -22,7 +22,6 @@ from cloudindex.describe import ImageInput
 from cloudindex.errors import ArgumentError
 from cloudindex.founding import found_index, given_settings, rebuilt_settings
 from cloudindex.images.decode import thumbnail_of
-from cloudindex.interrupts import scope
 from cloudindex.presets import Method, PresetName
 from cloudindex.profiles.selection import Selection
 from cloudindex.recipe import Pipeline, Recipe
@@ -33,6 +32,7 @@ from cloudindex.search.outside import box_within
 from cloudindex.search.requests import Requests
 from cloudindex.store.store import Store
 from cloudindex.threads import serial_blas
+from cloudindex.threads.interrupts import scope
 
 if TYPE_CHECKING:
     from cloudindex.copies.groups import CopyHit, DuplicateGroup

@@ -15,7 +15,7 @@ from PIL import Image, ImageOps
 from cloudindex import ArgumentError, ImageError
 from cloudindex.images import parts
 from cloudindex.images.decode import decode
-from cloudindex.images.parts import Part, read_parts, read_region, tile_boxes
+from cloudindex.images.parts import Location, read_parts, read_region, tile_boxes
 from cloudindex.images.readers import jpeg, segments
 from cloudindex.images.reading import Reading
 from tests.pictures import encoded, noise, scene
@@ -53,7 +53,9 @@ def test_tiles_and_regions_are_cut_from_the_upright_page(format, orientation):
     content = encoded(Image.fromarray(RGB), format, exif=exif)
     upright = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(content))))
     found = list(read_parts(content, FULL, Reading(tile=32)))
-    assert [part for part, _ in found] == [Part(None, box) for box in tile_boxes(*upright.shape[1::-1], 32)]
+    assert [part for part, _ in found] == [
+        Location(None, box) for box in tile_boxes(*upright.shape[1::-1], 32)
+    ]
     for part, picture in found:
         assert (picture.size, picture.format) == (upright.shape[1::-1], format)
         np.testing.assert_array_equal(picture.pixels, cut(upright, part.box))
@@ -61,7 +63,7 @@ def test_tiles_and_regions_are_cut_from_the_upright_page(format, orientation):
 
 
 def test_a_page_that_fits_a_tile_is_whole_and_tiles_are_reduced():
-    assert [part for part, _ in read_parts(RGB, FULL, Reading(tile=75))] == [Part(None, None)]
+    assert [part for part, _ in read_parts(RGB, FULL, Reading(tile=75))] == [Location(None, None)]
     assert {picture.pixels.shape for _, picture in read_parts(LARGE, 64**2, Reading(tile=256))} == {
         (64, 64, 3)
     }
@@ -113,11 +115,15 @@ def test_pages_are_not_thumbnails_masks_or_levels():
         writer.write(pages[2][::2, ::2], metadata=None)  # a smaller page of a document
     pages[2] = pages[2][::2, ::2]
     found = list(read_parts(buffer, FULL, Reading(pages=True)))
-    assert [(part, picture.pages) for part, picture in found] == [(Part(page, None), 3) for page in range(3)]
+    assert [(part, picture.pages) for part, picture in found] == [
+        (Location(page, None), 3) for page in range(3)
+    ]
     for part, picture in found:
         np.testing.assert_array_equal(picture.pixels, pages[part.page])
         np.testing.assert_array_equal(read_region(buffer, *part, FULL).pixels, pages[part.page])
-    assert [(part, picture.pages) for part, picture in read_parts(buffer, FULL)] == [(Part(None, None), 3)]
+    assert [(part, picture.pages) for part, picture in read_parts(buffer, FULL)] == [
+        (Location(None, None), 3)
+    ]
     with pytest.raises(ImageError, match="no page 3"):
         read_region(buffer, 3, None, FULL)
     with pytest.raises(ArgumentError, match="no pixel"):
@@ -135,7 +141,7 @@ def test_a_long_stack():
 def test_an_animation_gives_its_first_frame_and_counts_them_all(format):
     content = encoded(noise(0), format, save_all=True, append_images=[noise(1), noise(2)])
     ((part, picture),) = read_parts(content, FULL, Reading(pages=True))
-    assert (part, picture.pages) == (Part(None, None), 3)
+    assert (part, picture.pages) == (Location(None, None), 3)
     np.testing.assert_array_equal(picture.pixels, Image.open(io.BytesIO(content)).convert("RGB"))
 
 

@@ -53,19 +53,15 @@ def build(options: Namespace) -> None:
     """Create an index of a folder, or bring it up to date."""
     if not os.path.isdir(os.path.expanduser(options.folder)) and not os.path.exists(options.index):
         raise FolderError(f"there is no folder {options.folder}")
-    if _holds_index(options.folder) and not _holds_index(options.index):
+    from cloudindex.store.folder import holds_index
+
+    if holds_index(options.folder) and not holds_index(options.index):
         raise FolderError(f"{options.folder} is an index: the folder of pictures comes first, then the index")
-    if options.preset and not (options.scheduler or options.dry_run or _holds_index(options.index)):
+    if options.preset and not (options.scheduler or options.dry_run or holds_index(options.index)):
         _try_network(options.preset, options.weights)
     exclude = options.exclude and [glob for glob in options.exclude if glob]
     with _index_to_build(options) as index:
         _sync(index, options, folder=options.folder, exclude=exclude)
-
-
-def _holds_index(path: str) -> bool:
-    from cloudindex.store.folder import MARKER
-
-    return os.path.exists(os.path.join(os.path.expanduser(path), MARKER))
 
 
 def _try_network(name: str, weights: str | None) -> None:

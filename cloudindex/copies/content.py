@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from cloudindex.boxes import PixelBox
 from cloudindex.clouds.cloud import Cloud
 from cloudindex.copies.signature import joined_signature
 from cloudindex.images.files import open_bytes
@@ -54,6 +55,12 @@ class Content:
     @property
     def area(self) -> int:
         return math.prod(self.size or (0,))
+
+    @property
+    def extent(self) -> PixelBox:
+        """The whole of it, as a box."""
+        width, height = self.size or (0, 0)
+        return 0, 0, width, height
 
     @cached_property
     def on_disk(self) -> list[Holder]:

@@ -11,11 +11,11 @@ import cv2
 import numpy as np
 
 from cloudindex.arrays import Array, Pixels
+from cloudindex.boxes import ShareBox
 from cloudindex.copies.frames import FRAMES_AREA, inner_frames
 from cloudindex.copies.keypoints import Keypoints, homography, keypoints
 from cloudindex.copies.overlay import (
     CELL,
-    Box,
     Overlay,
     box_around,
     cells_within,
@@ -45,8 +45,8 @@ _CORRECTIONS = 2  # Each closes a gap of about 6 pixels.
 class Shared:
     """The part that two pictures share: left, top, right and bottom, as shares of each one's size."""
 
-    box: Box
-    other_box: Box
+    box: ShareBox
+    other_box: ShareBox
     agreement: float  # the share of its detailed cells that match
 
 

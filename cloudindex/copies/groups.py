@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias
 
+from cloudindex.boxes import PixelBox
 from cloudindex.search.hits import Hit
-from cloudindex.store.records import PixelBox
 
 Kind: TypeAlias = Literal["exact", "near", "edited", "unconfirmed"]
 State: TypeAlias = Literal["unchanged", "changed", "missing", "no file"]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cloudindex.arrays import Array
+from cloudindex.boxes import WHOLE_PICTURE, in_pixels
 from cloudindex.cache import Cache
 from cloudindex.copies.catalogue import catalogue_of
 from cloudindex.copies.content import Content, outside_content, stored_content
@@ -13,7 +14,7 @@ from cloudindex.copies.edited import Shared
 from cloudindex.copies.finder import THOROUGH, Finder
 from cloudindex.copies.groups import CopyHit
 from cloudindex.copies.judge import Judge
-from cloudindex.copies.members import Relation, in_pixels
+from cloudindex.copies.members import Relation
 from cloudindex.describe import detach
 from cloudindex.errors import ArgumentError, ImageError
 from cloudindex.search.hits import path_of
@@ -117,8 +118,8 @@ def _entries(view: View, relation: Relation) -> list[Entry]:
 
 
 def _hit(scope: Scope, origin: Array, content: Content, relation: Relation, entry: Entry) -> CopyHit:
-    verdict, whole = relation.verdict, (0, 0, 1, 1)
-    box, own_box = (verdict.other_box, verdict.box) if isinstance(verdict, Shared) else (whole, whole)
+    verdict = relation.verdict
+    box, own_box = (verdict.other_box, verdict.box) if isinstance(verdict, Shared) else (WHOLE_PICTURE,) * 2
     sureness = 1.0
     if verdict:
         sureness = verdict.agreement if isinstance(verdict, Shared) else 1 - verdict.share
@@ -129,8 +130,8 @@ def _hit(scope: Scope, origin: Array, content: Content, relation: Relation, entr
         float(scope.measured(np.array([entry.row]), origin).distances[0]),
         entry.metadata,
         path_of(scope.view, entry),
-        in_pixels(box, relation.to) if relation.to.size else None,
+        in_pixels(box, relation.to.extent) if relation.to.size else None,
         entry.page,
         copy=relation.kind,
-        query_box=in_pixels(own_box, content) if content.size else None,
+        query_box=in_pixels(own_box, content.extent) if content.size else None,
     )

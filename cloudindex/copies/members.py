@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from cloudindex.boxes import in_pixels
 from cloudindex.copies.content import Content, Holder
 from cloudindex.copies.edited import Shared
 from cloudindex.copies.gathering import Copies
@@ -14,7 +15,6 @@ from cloudindex.errors import ImageError
 from cloudindex.images.formats import HEAD_BYTES, format_of
 from cloudindex.images.readers import open_pages
 from cloudindex.sources.stamps import date_of
-from cloudindex.store.records import PixelBox
 
 
 class Relation(NamedTuple):
@@ -54,12 +54,6 @@ def group_of(first: Content, others: dict[Content, Relation], keep_first: bool =
     return DuplicateGroup(ids, tuple(members))
 
 
-def in_pixels(box: tuple[float, ...], content: Content) -> PixelBox:
-    """A box that is given in shares of a content's size."""
-    width, height = content.size or (0, 0)
-    return round(box[0] * width), round(box[1] * height), round(box[2] * width), round(box[3] * height)
-
-
 def _age_and_id(holder: Holder) -> tuple[float, str]:
     """The oldest first, to the second."""
     stamp = holder.file.stamp
@@ -92,8 +86,8 @@ def _member(
         file.stamp[0] if file.stamp else None,
         _format_at(path) if path and state == "unchanged" else None,
         file.found.get("date") or date_of(file.stamp),
-        in_pixels(shared.box, content) if shared else None,
-        in_pixels(shared.other_box, relation.to) if shared and relation else None,
+        in_pixels(shared.box, content.extent) if shared else None,
+        in_pixels(shared.other_box, relation.to.extent) if shared and relation else None,
     )
 
 

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from cloudindex.arrays import Array
+from cloudindex.boxes import ShareBox
 from cloudindex.copies.frames import UNIT_SQUARE
 from cloudindex.images.resample import working_size
 
@@ -23,8 +24,6 @@ NOISE = 0.01, 0.08
 _LEAST_PATCHES = 10  # Four fit any homography, and a few more agree by chance.
 _MOST_SLANT = 3  # the far side's distance over the near side's, in a photograph of a print
 _MOST_STRETCH = 6  # in shares of the two pictures: a wide photo across a tall screen takes about 4
-
-Box = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +154,7 @@ def moved(points: Array, mapping: Array) -> Array:
     return cv2.perspectiveTransform(points[None], mapping)[0]
 
 
-def box_around(outline: Array) -> Box:
+def box_around(outline: Array) -> ShareBox:
     """The upright box around these points, kept within the picture."""
     left, top, right, bottom = np.clip([*outline.min(axis=0), *outline.max(axis=0)], 0, 1).tolist()
     return left, top, right, bottom

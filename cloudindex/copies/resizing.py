@@ -11,9 +11,9 @@ import numpy as np
 from PIL import Image
 
 from cloudindex.arrays import Array
+from cloudindex.boxes import PixelBox
 from cloudindex.copies.compression import Compression, compressed
 from cloudindex.copies.rounding import BLOCK
-from cloudindex.images.page import Box
 
 _UNSMOOTHED = None  # interpolation between the four nearest pixels, which is OpenCV's default
 _FILTERS = (
@@ -67,7 +67,7 @@ def may_be_enlarged(larger: Array, smaller: Array, compression: Compression) -> 
     return min(_misfits(Image.fromarray(smaller), larger, part, jpeg)) < _ENLARGED * finest + noise
 
 
-def _misfits(source: Image.Image, wanted: Array, part: Box, jpeg: Compression | None) -> list[float]:
+def _misfits(source: Image.Image, wanted: Array, part: PixelBox, jpeg: Compression | None) -> list[float]:
     """How far from a part of `wanted` each filter leaves the source, once it is resized and compressed."""
     left, top, right, bottom = part
     across, down = source.width / wanted.shape[1], source.height / wanted.shape[0]
@@ -77,7 +77,7 @@ def _misfits(source: Image.Image, wanted: Array, part: Box, jpeg: Compression | 
     return [cv2.norm(trial, wanted[top:bottom, left:right]) for trial in np.split(trials, len(_FILTERS))]
 
 
-def _most_detailed(grey: Array) -> Box:
+def _most_detailed(grey: Array) -> PixelBox:
     height, width = min(grey.shape[0], _TRIAL_HEIGHT), min(grey.shape[1], _TRIAL_WIDTH)
     rows, columns = grey.shape[0] // height, grey.shape[1] // width
     edges = cv2.morphologyEx(grey[: rows * height, : columns * width], cv2.MORPH_GRADIENT, np.ones((2, 2)))

@@ -6,10 +6,10 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 from PIL import Image
 
+from cloudindex.boxes import PixelBox
 from cloudindex.images.notes import Notes
 
 Size: TypeAlias = tuple[int, int]  # width, height
-Box: TypeAlias = tuple[int, int, int, int]  # left, top, right, bottom
 ValueRange: TypeAlias = tuple[float, float]  # black, white
 
 BLOCK_PIXELS = 1 << 20  # Large pages are converted and reduced in blocks of about this size.
@@ -22,7 +22,7 @@ class Raster(Protocol):
     rows: int  # how many rows are best read together
     value_range: ValueRange | None  # what deep values were scaled by
 
-    def crop(self, box: Box) -> Image.Image:
+    def crop(self, box: PixelBox) -> Image.Image:
         """These pixels, in a mode that can be averaged: L, RGB, RGBA or CMYK."""
 
 
@@ -68,7 +68,7 @@ class ImageRaster:
     def __init__(self, image: Image.Image) -> None:
         self.size, self._image = image.size, image
 
-    def crop(self, box: Box) -> Image.Image:
+    def crop(self, box: PixelBox) -> Image.Image:
         return plain_mode(self._image if box == (0, 0, *self.size) else self._image.crop(box))
 
 

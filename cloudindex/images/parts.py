@@ -9,11 +9,12 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from cloudindex.boxes import PixelBox
 from cloudindex.errors import ArgumentError, ImageError
 from cloudindex.images.budget import Claim
 from cloudindex.images.decode import decode_page
 from cloudindex.images.files import as_image_errors
-from cloudindex.images.page import Box, Need, Page, Raster, ValueRange
+from cloudindex.images.page import Need, Page, Raster, ValueRange
 from cloudindex.images.readers import ImageLike, open_pages
 from cloudindex.images.reading import DEFAULT_READING, Reading
 from cloudindex.images.render import Picture, need_of, render, rendering_bytes
@@ -28,14 +29,14 @@ _ranges: dict[Hashable, ValueRange] = {}  # of streamed pages, whose survey cost
 _loading: dict[Hashable, threading.Lock] = {}
 
 
-class Part(NamedTuple):
+class Location(NamedTuple):
     """Where in its file a picture lies."""
 
     page: int | None  # from 0; None if the file has one page, or only its first is read
-    box: Box | None  # left, top, right and bottom in the upright page; None for the whole page
+    box: PixelBox | None  # left, top, right and bottom in the upright page; None for the whole page
 
 
-def tile_boxes(width: int, height: int, tile: int) -> list[Box]:
+def tile_boxes(width: int, height: int, tile: int) -> list[PixelBox]:
     """Tiles that cover a page and overlap by half, row by row. The last ones are flush with the edges."""
     return [
         (left, top, min(left + tile, width), min(top + tile, height))
@@ -58,7 +59,7 @@ def _tile_count(page: Page, tile: int | None) -> int:
 
 def read_parts(
     image: ImageLike, area: float, reading: Reading = DEFAULT_READING
-) -> Iterator[tuple[Part, Picture]]:
+) -> Iterator[tuple[Location, Picture]]:
     """Each part of an image, with its pixels reduced towards `area`.
 
     A file of more than MAX_PARTS is refused before any is decoded. The file stays open, and its page
@@ -70,7 +71,7 @@ def read_parts(
         for number in range(count):
             page, label = pages[number], number if count > 1 else None
             if reading.tile is None or max(page.size) <= reading.tile:
-                yield Part(label, None), decode_page(page, area, reading.value_range)
+                yield Location(label, None), decode_page(page, area, reading.value_range)
                 continue
             plan = page.plan(Need(page.size, reading.value_range, reading.tile, whole=False))
             with Claim() as claim:
@@ -79,7 +80,7 @@ def read_parts(
                 for box in tile_boxes(*page.upright_size, reading.tile):
                     picture = render(page, raster, box, area)
                     claim.paused_at = time.monotonic()
-                    yield Part(label, box), picture
+                    yield Location(label, box), picture
                     claim.paused_at = None
                 del raster
 
@@ -100,7 +101,7 @@ def _check_parts(pages: Sequence[Page], count: int, tile: int | None) -> None:
 
 
 def read_region(
-    image: ImageLike, page: int | None, box: Box | None, area: float, reading: Reading = DEFAULT_READING
+    image: ImageLike, page: int | None, box: PixelBox | None, area: float, reading: Reading = DEFAULT_READING
 ) -> Picture:
     """A box of one upright page, or all of it, as bright as `read_parts` gives it.
 
@@ -142,7 +143,7 @@ def _key(image: ImageLike, number: int, reading: Reading) -> Hashable | None:
 
 
 def _read_region(
-    image: ImageLike, number: int, box: Box | None, area: float, reading: Reading, key: Hashable | None
+    image: ImageLike, number: int, box: PixelBox | None, area: float, reading: Reading, key: Hashable | None
 ) -> Picture:
     with open_pages(image) as pages:
         if not 0 <= number < len(pages):
@@ -175,7 +176,7 @@ def _keep(key: Hashable, page: Page, raster: Raster, cost: int, claim: Claim) ->
         _kept.pop(old, None)
 
 
-def _clipped(box: Box, page: Page) -> Box:
+def _clipped(box: PixelBox, page: Page) -> PixelBox:
     width, height = page.upright_size
     left, top, right, bottom = (round(edge) for edge in box)
     left, top, right, bottom = max(left, 0), max(top, 0), min(right, width), min(bottom, height)

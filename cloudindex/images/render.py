@@ -8,9 +8,10 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from cloudindex.arrays import Pixels
+from cloudindex.boxes import PixelBox
 from cloudindex.images.colour import to_srgb
 from cloudindex.images.notes import ORIENTATION
-from cloudindex.images.page import BLOCK_PIXELS, Box, Need, Page, Raster, Size, ValueRange
+from cloudindex.images.page import BLOCK_PIXELS, Need, Page, Raster, Size, ValueRange
 from cloudindex.images.resample import working_size
 from cloudindex.images.samples import blocks
 
@@ -31,7 +32,7 @@ class Picture:
     format: str | None = None  # such as "JPEG"; None for an array or a Pillow image
 
 
-def need_of(page: Page, box: Box | None, area: float, value_range: ValueRange | None) -> Need:
+def need_of(page: Page, box: PixelBox | None, area: float, value_range: ValueRange | None) -> Need:
     """What it takes to leave `area` pixels in a box of the upright page."""
     if box is None:
         return Need(working_size(*page.size, area), value_range)
@@ -52,7 +53,7 @@ def rendering_bytes(size: Size, area: float) -> int:
     return BLOCK_BYTES * BLOCK_PIXELS + RESULT_BYTES * result
 
 
-def render(page: Page, raster: Raster, box: Box | None, area: float) -> Picture:
+def render(page: Page, raster: Raster, box: PixelBox | None, area: float) -> Picture:
     """A box of the upright page, or all of it, reduced by whole factors while `area` pixels are left."""
     if box is None:
         least, source = working_size(*page.size, area), (0, 0, *raster.size)
@@ -64,11 +65,11 @@ def render(page: Page, raster: Raster, box: Box | None, area: float) -> Picture:
     return Picture(pixels, page.upright_size, page.notes.taken, page.count, page.format)
 
 
-def _size_of(box: Box) -> Size:
+def _size_of(box: PixelBox) -> Size:
     return box[2] - box[0], box[3] - box[1]
 
 
-def _scaled_box(box: Box, page: Size, raster: Size) -> Box:
+def _scaled_box(box: PixelBox, page: Size, raster: Size) -> PixelBox:
     """The pixels of a reduced raster that cover a box of the page."""
     left, top = box[0] * raster[0] // page[0], box[1] * raster[1] // page[1]
     return left, top, -(-box[2] * raster[0] // page[0]), -(-box[3] * raster[1] // page[1])
@@ -80,7 +81,7 @@ def _factors(size: Size, least: Size) -> Size:
     return max(both, min(across, size[0] // LONGEST)), max(both, min(down, size[1] // LONGEST))
 
 
-def _reduced(raster: Raster, box: Box, factors: Size) -> Image.Image:
+def _reduced(raster: Raster, box: PixelBox, factors: Size) -> Image.Image:
     width, height = _size_of(box)
     if width * height <= BLOCK_PIXELS and max(factors) <= MAX_FACTOR:
         image = raster.crop(box)
@@ -115,7 +116,7 @@ def _stored_corner(orientation: int) -> tuple[bool, bool]:
     return bool(column), bool(row)
 
 
-def _stored_box(page: Page, box: Box) -> Box:
+def _stored_box(page: Page, box: PixelBox) -> PixelBox:
     left, top, right, bottom = (box[1], box[0], box[3], box[2]) if page.notes.sideways else box
     from_right, from_bottom = _stored_corner(page.notes.orientation)
     if from_right:

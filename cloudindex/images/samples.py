@@ -10,10 +10,11 @@ import numpy as np
 from PIL import Image
 
 from cloudindex.arrays import Array
+from cloudindex.boxes import PixelBox
 from cloudindex.images.depth import alpha_white, choose_range, eight_bits
-from cloudindex.images.page import BLOCK_PIXELS, Box, Size, ValueRange, plain_mode
+from cloudindex.images.page import BLOCK_PIXELS, Size, ValueRange, plain_mode
 
-Read: TypeAlias = Callable[[Box], Array]  # the samples in a box, shaped (height, width, bands)
+Read: TypeAlias = Callable[[PixelBox], Array]  # the samples in a box, shaped (height, width, bands)
 
 SURVEY_PIXELS = 1 << 17  # The range is chosen from about so many pixels, which sort in milliseconds.
 SURVEY_WHOLE = 1 << 22  # pixels. Up to this they come from all over the page, and beyond it from windows.
@@ -46,7 +47,7 @@ def array_raster(
     """A raster over an array shaped (height, width) or (height, width, bands)."""
     cube = values if values.ndim == 3 else values[..., None]
 
-    def read(box: Box) -> Array:
+    def read(box: PixelBox) -> Array:
         return cube[box[1] : box[3], box[0] : box[2]]
 
     size = cube.shape[1], cube.shape[0]
@@ -78,7 +79,7 @@ class SampleRaster:
             if meaning.alpha:
                 self._opaque = alpha_white(self._survey[:, -1])
 
-    def crop(self, box: Box) -> Image.Image:
+    def crop(self, box: PixelBox) -> Image.Image:
         values, meaning = self._read(box), self._meaning
         if self.value_range is None and meaning.mode == "RGB" and not meaning.premultiplied:
             return Image.fromarray(values)
@@ -145,7 +146,7 @@ class SampleRaster:
         return np.concatenate([block.reshape(-1, block.shape[2])[::step].copy() for block in read])
 
 
-def _windows(width: int, height: int) -> Iterator[Box]:
+def _windows(width: int, height: int) -> Iterator[PixelBox]:
     for row in range(WINDOWS):
         top = height * (2 * row + 1) // (2 * WINDOWS)
         for column in range(WINDOWS):
@@ -153,7 +154,7 @@ def _windows(width: int, height: int) -> Iterator[Box]:
             yield left, top, min(left + WINDOW_SIDE, width), min(top + WINDOW_SIDE, height)
 
 
-def blocks(box: Box, step: Size, rows: int) -> Iterator[Box]:
+def blocks(box: PixelBox, step: Size, rows: int) -> Iterator[PixelBox]:
     """Boxes of about BLOCK_PIXELS that cover a box, in multiples of `step`, about `rows` high or more."""
     left, top, right, bottom = box
     height = max(max(BLOCK_PIXELS // (right - left), rows) // step[1], 1) * step[1]

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 from cloudindex.checks import check_integer
 from cloudindex.errors import UnavailableError
 from cloudindex.images.budget import SharedBudget
-from cloudindex.interrupts import scope
 from cloudindex.threads import cores
+from cloudindex.threads.interrupts import scope
 
 T = TypeVar("T")
 

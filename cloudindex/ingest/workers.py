@@ -17,9 +17,9 @@ from cloudindex.describe import detach
 from cloudindex.errors import ArgumentError, ImageError, UnavailableError
 from cloudindex.ingest.describing import describe_jobs
 from cloudindex.ingest.jobs import Described, Job, Refused, Result
-from cloudindex.pool import import_executor, thread_pool
 from cloudindex.recipe import Pipeline
 from cloudindex.threads import cores, serial_blas
+from cloudindex.threads.pool import import_executor, thread_pool
 
 MAX_BATCH = 16  # images whose arrays stay in the processor's cache together
 MAX_BATCH_BYTES = 16 << 20  # of images that came in memory, which bounds what waits in the queue

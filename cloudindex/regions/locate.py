@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 
 from cloudindex.arrays import Array, Pixels
+from cloudindex.boxes import WHOLE_PICTURE, ShareBox
 from cloudindex.images.resample import resample, working_size
 from cloudindex.regions.grey import detail_of, grey_of
-from cloudindex.regions.windows import WHOLE_PICTURE, Box
 
 # A scale is the root of the share of the picture's area that the crop covers.
 SCALES = np.geomspace(0.18, 1.0, 17)
@@ -40,7 +40,7 @@ class Match(NamedTuple):
     """Where a crop fits a picture best, and how well."""
 
     agreement: float  # 1 less the squared difference, as a share of the crop's variance
-    box: Box
+    box: ShareBox
     scale: float
 
     @property
@@ -136,7 +136,7 @@ def _agreement(template: Array, picture: Array, warp: Array) -> float:
     return float(1 - np.square(error).mean() / (np.square(detail).mean() + 0.01))
 
 
-def _box(x: int, y: int, template: Array, size: tuple[int, ...]) -> Box:
+def _box(x: int, y: int, template: Array, size: tuple[int, ...]) -> ShareBox:
     return x / size[0], y / size[1], (x + template.shape[1]) / size[0], (y + template.shape[0]) / size[1]
 
 

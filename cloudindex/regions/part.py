@@ -9,10 +9,11 @@ import cv2
 import numpy as np
 
 from cloudindex.arrays import Array, Pixels, Rows
+from cloudindex.boxes import WHOLE_PICTURE, ShareBox
 from cloudindex.models.model import Batch
 from cloudindex.profiles.fit import Fit
 from cloudindex.regions.locate import Care, Match, sources
-from cloudindex.regions.windows import WHOLE_PICTURE, WINDOWS, Box
+from cloudindex.regions.windows import WINDOWS
 from cloudindex.store.records import WINDOW_SPACE
 from cloudindex.store.view import View
 from cloudindex.vectors.nearest import Shortlist, Vectors, distances_between
@@ -87,7 +88,7 @@ class PartQuery:
             np.sort(distances_between(self.profile[span], wholes[:, span], False))[:3].mean() / weight
         )
 
-    def best_pairs(self, rows: Sequence[int]) -> tuple[Shortlist, Array, list[Box]]:
+    def best_pairs(self, rows: Sequence[int]) -> tuple[Shortlist, Array, list[ShareBox]]:
         """Each image as its window that is nearest to the query at any scale, in the order given.
 
         Channels without windows keep the whole pictures' profiles. Also gives the query at the

@@ -1,21 +1,17 @@
 """The parts of a picture that regions describe."""
 
 from functools import lru_cache
-from typing import TypeAlias
 
 import cv2
 import numpy as np
 
 from cloudindex.arrays import Array, Pixels
+from cloudindex.boxes import ShareBox
 from cloudindex.clouds.cloud import Cloud
 from cloudindex.images.resample import resample, working_size
-from cloudindex.store.records import Entry, PixelBox
-
-Box: TypeAlias = tuple[float, float, float, float]  # left, top, right, bottom, as shares of the picture
 
 PREVIEW_AREA = 128 * 128  # At about 5 KB, it still places a crop within a pixel or two of its own.
-WHOLE_PICTURE: Box = (0.0, 0.0, 1.0, 1.0)
-WINDOWS: list[Box] = [(x, y, x + 0.5, y + 0.5) for y in (0.0, 0.25, 0.5) for x in (0.0, 0.25, 0.5)]
+WINDOWS: list[ShareBox] = [(x, y, x + 0.5, y + 0.5) for y in (0.0, 0.25, 0.5) for x in (0.0, 0.25, 0.5)]
 _CENTRES = np.array(WINDOWS, np.float32)[:, :2, None] + 0.25
 
 
@@ -34,18 +30,6 @@ def _members(positions: bytes) -> Array:
     """Pictures of one shape share their positions."""
     offsets = np.abs(np.frombuffer(positions, np.float32).reshape(-1, 2).T - _CENTRES).max(axis=1)
     return np.argsort(offsets, axis=1, kind="stable")[:, : max(offsets.shape[1] // 4, 1)].copy()
-
-
-def box_in_pixels(box: Box, entry: Entry) -> PixelBox:
-    """A box given in shares of an entry, in the pixels of that entry's page."""
-    left, top, right, bottom = entry.extent
-    width, height = right - left, bottom - top
-    return (
-        round(left + box[0] * width),
-        round(top + box[1] * height),
-        round(left + box[2] * width),
-        round(top + box[3] * height),
-    )
 
 
 def preview_of(pixels: Pixels) -> bytes:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cloudindex.store.records import Entry, PixelBox
+from cloudindex.boxes import PixelBox
+from cloudindex.store.records import Entry
 from cloudindex.store.view import View
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cloudindex.arrays import Pixels
+from cloudindex.boxes import PixelBox
 from cloudindex.checks import check_list
 from cloudindex.clouds.cloud import Cloud
 from cloudindex.describe import Clouds, ImageInput, clouds_of, describe, detach, unit_vectors
@@ -18,7 +19,7 @@ from cloudindex.images.parts import read_region, tile_boxes
 from cloudindex.profiles.channel import Models
 from cloudindex.recipe import FULL_SIZE, Pipeline
 from cloudindex.sources.pixels import StoredPicture
-from cloudindex.store.records import Description, PixelBox
+from cloudindex.store.records import Description
 
 QUERY_TILES = 25  # A larger query is judged by a sample of its tiles, whose mean has settled by then.
 READ_WHOLE = 50_000_000  # pixels. A query up to this size is decoded once, and a larger one tile by tile.

@@ -8,14 +8,14 @@ from typing import TypeVar
 import numpy as np
 
 from cloudindex.arrays import Array
+from cloudindex.boxes import WHOLE_PICTURE, PixelBox, in_pixels
 from cloudindex.profiles.reranking import POOL
-from cloudindex.regions.windows import WHOLE_PICTURE, box_in_pixels
 from cloudindex.search.candidates import Candidates, Tier
 from cloudindex.search.columns import group_numbers
 from cloudindex.search.copies import is_repeat
 from cloudindex.search.hits import Hit, hit_of
 from cloudindex.search.query import Scope
-from cloudindex.store.records import Entry, PixelBox
+from cloudindex.store.records import Entry
 from cloudindex.vectors.inverted_file import SAME_LISTS_UP_TO
 
 Q = TypeVar("Q")
@@ -128,7 +128,7 @@ class _Page:
         if entry.row in candidates.boxes:
             return candidates.boxes[entry.row]
         if self.pipeline.windowed and entry.size:
-            return box_in_pixels(candidates.windows.get(entry.row, WHOLE_PICTURE), entry)
+            return in_pixels(candidates.windows.get(entry.row, WHOLE_PICTURE), entry.extent)
         return entry.tile
 
     def _admits(self, entry: Entry, box: PixelBox | None) -> bool:

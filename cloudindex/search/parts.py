@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from cloudindex.boxes import WHOLE_PICTURE, in_pixels
 from cloudindex.regions.locate import AT_A_GLANCE, BRISK, THOROUGH, Match
 from cloudindex.regions.part import PartQuery
-from cloudindex.regions.windows import WHOLE_PICTURE, box_in_pixels
 from cloudindex.search.candidates import Candidates, Tier
 from cloudindex.search.outside import Outside
 from cloudindex.search.query import Query, Scope
@@ -48,7 +48,7 @@ def as_part(scope: Scope, query: Query, whole: Candidates, count: int) -> Candid
     for row, match in sources.items():
         if row in candidates.rows:
             candidates.pin(row, Tier.SAME_PIXELS, match.agreement)
-            candidates.boxes[row] = box_in_pixels(match.box, scope.view.entry(row))
+            candidates.boxes[row] = in_pixels(match.box, scope.view.entry(row).extent)
     if outside.box and query.row is not None and scope.allows(query.row):
         candidates.pin(query.row, Tier.ITSELF)
         candidates.boxes[query.row] = outside.box
@@ -79,7 +79,7 @@ def _sources(
 def _is_smaller(outside: Outside, like_it: Entry) -> bool:
     """Whether a query has too few pixels to be a whole picture like this one. On an even surface, where a
     crop's windows are no nearer than whole pictures, nothing else shows that it may be a part."""
-    left, top, right, bottom = box_in_pixels(WHOLE_PICTURE, like_it)
+    left, top, right, bottom = in_pixels(WHOLE_PICTURE, like_it.extent)
     return outside.size is not None and math.prod(outside.size) < SMALLER * (right - left) * (bottom - top)
 
 

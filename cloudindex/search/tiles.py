@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from cloudindex.arrays import Array
+from cloudindex.boxes import PixelBox
 from cloudindex.errors import ImageError
 from cloudindex.regions.grey import grey_of
 from cloudindex.regions.patches import Place, best_match, likely_places, probe_of
@@ -14,7 +15,7 @@ from cloudindex.search.candidates import Candidates, Tier
 from cloudindex.search.outside import Patch
 from cloudindex.search.query import Query, Scope
 from cloudindex.sources.pixels import StoredPicture
-from cloudindex.store.records import Entry, PixelBox
+from cloudindex.store.records import Entry
 
 # How many of the nearest tiles are looked through. Off the grid, a tile holds other things beside the patch,
 # which can put it some hundreds of places down.

@@ -6,12 +6,13 @@ from functools import lru_cache
 
 import numpy as np
 
+from cloudindex.boxes import PixelBox
 from cloudindex.errors import ImageError
 from cloudindex.images.decode import Picture, decode
 from cloudindex.images.parts import read_region
 from cloudindex.images.reading import Reading
 from cloudindex.sources.stamps import digest_at, is_untouched, stamp_of
-from cloudindex.store.records import Entry, File, PixelBox, Stamp
+from cloudindex.store.records import Entry, File, Stamp
 from cloudindex.store.view import View
 
 

@@ -16,7 +16,7 @@ from cloudindex.errors import FolderError
 from cloudindex.images.edition import edition
 from cloudindex.images.formats import passes_for_image
 from cloudindex.sources.stamps import stamp_of
-from cloudindex.store.folder import MARKER
+from cloudindex.store.folder import holds_index
 from cloudindex.store.records import Source, Stamp
 
 # What network drives, desktops and archivers leave among pictures.
@@ -108,7 +108,7 @@ class _Walker:
     def _list(self, folder: str, folder_id: str) -> list[tuple[str, str]]:
         """Note a folder's files and links, and return its subfolders."""
         self.seen.add(folder)
-        if folder != self.root and os.path.exists(os.path.join(folder, MARKER)):
+        if folder != self.root and holds_index(folder):
             return []
         with os.scandir(folder) as scan:
             entries = list(scan)

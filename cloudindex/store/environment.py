@@ -12,12 +12,12 @@ from typing import Any
 import lmdb
 
 from cloudindex.errors import BusyError, CloudIndexError, ReadOnlyError, StorageError
-from cloudindex.interrupts import scope
 from cloudindex.store import platforms
 from cloudindex.store.folder import DATA, READERS, damaged, disk_errors
 from cloudindex.store.locks import can_list_readers
 from cloudindex.store.seal import read_seal, write_seal
 from cloudindex.threads import GATE, process_lock
+from cloudindex.threads.interrupts import scope
 
 MIN_MAP = 64 << 20  # bytes of address space, in which a first build of some 10,000 images never has to grow
 OPENING_PAUSES = (0.001, 0.01, 0.1)  # seconds between tries, since opening can race with another's closing

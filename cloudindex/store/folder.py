@@ -48,6 +48,11 @@ def data_numbers(path: Path) -> list[int]:
     return _numbers(_names(path))
 
 
+def holds_index(path: str) -> bool:
+    """Whether a folder is an index's."""
+    return os.path.exists(os.path.join(os.path.expanduser(path), MARKER))
+
+
 def is_vacant(path: Path) -> bool:
     """Whether nothing is there but what an interrupted creation leaves."""
     with disk_errors(path):

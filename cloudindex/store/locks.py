@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import IO
 
 from cloudindex.errors import BusyError
-from cloudindex.interrupts import scope
 from cloudindex.store import platforms
 from cloudindex.store.access import copy_access
 from cloudindex.store.folder import DATA, LOCK, MARKER, READER_LOCK, READERS, disk_errors
+from cloudindex.threads.interrupts import scope
 
 POLL_SECONDS = 0.005  # about one small commit
 _READER_LOCK_BYTES = 64 * (READERS + 2)  # LMDB's header, and a cache line for each reader

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from cloudindex.arrays import Array
+from cloudindex.boxes import PixelBox
 
 Fields: TypeAlias = dict[str, Any]
-PixelBox: TypeAlias = tuple[int, int, int, int]  # left, top, right, bottom, in the upright original
 # A file's size, the times of its last write and change, and the edition of the readers that saw it so.
 Stamp: TypeAlias = tuple[int, int, int, int]
 # What users set on a file, under "", and on its parts, under the suffixes of their ids.

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, TypeVar
 import lmdb
 
 from cloudindex.errors import ArgumentError, BusyError, CloudIndexError, ReadOnlyError
-from cloudindex.interrupts import scope
 from cloudindex.store import folder, platforms
 from cloudindex.store.access import copy_access
 from cloudindex.store.edit import Edit
@@ -24,6 +23,7 @@ from cloudindex.store.seal import check_data, write_seal
 from cloudindex.store.staging import Fill, discard_old_data, new_data, new_index
 from cloudindex.store.view import View
 from cloudindex.threads import GATE
+from cloudindex.threads.interrupts import scope
 
 T = TypeVar("T")
 

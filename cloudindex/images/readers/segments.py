@@ -8,9 +8,10 @@ from typing import IO, Any
 import numpy as np
 
 from cloudindex.arrays import Array
+from cloudindex.boxes import PixelBox
 from cloudindex.errors import ImageError
 from cloudindex.images.files import CUT_SHORT, length_of, read_at
-from cloudindex.images.page import BLOCK_PIXELS, Box
+from cloudindex.images.page import BLOCK_PIXELS
 from cloudindex.images.samples import SURVEY_WHOLE
 
 BAND_ROWS = 512  # No block of a wide page is higher, so the strips that cross one are decoded once.
@@ -55,7 +56,7 @@ class Segments:
         self.cost = block + (kept + 2) * segment + min(max(directory.databytecounts), length_of(file))
         self._segment: Callable[[int], Array | None] = lru_cache(kept)(partial(_decode, file, directory))
 
-    def read(self, box: Box) -> Array:
+    def read(self, box: PixelBox) -> Array:
         """The samples in a box, shaped (height, width, bands)."""
         read_plane = self._read_plain if self._is_plain else self._read_segments
         planes = [read_plane(plane, box) for plane in self._planes]
@@ -63,7 +64,7 @@ class Segments:
             return np.concatenate(planes, axis=2)
         return planes[0] if len(self._bands) == self._samples else planes[0][..., self._bands]
 
-    def _read_segments(self, plane: int, box: Box) -> Array:
+    def _read_segments(self, plane: int, box: PixelBox) -> Array:
         left, top, right, bottom = box
         values = np.empty((bottom - top, right - left, self._samples), self.dtype)
         for y in range(top - top % self._height, bottom, self._height):
@@ -80,7 +81,7 @@ class Segments:
                     target[:] = segment[max(top - y, 0) : bottom - y, max(left - x, 0) : right - x]
         return values
 
-    def _read_plain(self, plane: int, box: Box) -> Array:
+    def _read_plain(self, plane: int, box: PixelBox) -> Array:
         """Uncompressed rows are read in place, since one strip often holds the whole page."""
         left, top, right, bottom = box
         stored = self.dtype.newbyteorder(self._directory.parent.byteorder)

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
-from cloudindex.gate import GATE
-from cloudindex.interrupts import scope
+from cloudindex.threads.gate import GATE
+from cloudindex.threads.interrupts import scope
 
 # Each brings a BLAS of its own, and may be imported long after numpy.
 _PACKAGES = ("scipy.linalg", "faiss", "cv2")

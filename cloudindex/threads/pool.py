@@ -12,7 +12,7 @@ from importlib import import_module
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
-from cloudindex.interrupts import scope
+from cloudindex.threads.interrupts import scope
 
 T = TypeVar("T")
 

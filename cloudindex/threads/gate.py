@@ -8,7 +8,7 @@ from itertools import takewhile
 from operator import methodcaller
 from typing import Any
 
-from cloudindex.interrupts import Delegated
+from cloudindex.threads.interrupts import Delegated
 
 FIRST_PATIENCE = 0.05  # seconds that shutting waits for one thread: longer than nearly any query
 

@@ -5,9 +5,9 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from cloudindex.blas import serial_blas
-from cloudindex.gate import GATE
-from cloudindex.pool import thread_pool
+from cloudindex.threads.blas import serial_blas
+from cloudindex.threads.gate import GATE
+from cloudindex.threads.pool import thread_pool
 
 __all__ = ["GATE", "cores", "map_chunks", "parallel_faiss", "process_lock", "serial_blas", "serial_faiss"]
 
