@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from cloudindex.copies.nominate import WIDER, distances, patterns
 from cloudindex.copies.placements import best_placements, frame_thumbnails, placements
 from cloudindex.copies.signature import GREY, SIDE, signature, thumbnails
 from cloudindex.errors import ImageError
+from cloudindex.threads import map_chunks
 
 _NEAR_MISSES = 8  # Nominees are compared, the likeliest first, until this many are not copies.
 _WORTH_A_GUESS = 0.45  # the strength from which a placement is often right. Below it, keypoints do better.
@@ -44,6 +46,7 @@ class Finder(NamedTuple):
     judge: Judge
     read: Read
     whole: bool  # whether only whole files are wanted, and not their pages
+    on_all_cores: bool = False  # whether one picture's comparisons are spread over threads
 
     def near(self, content: Content, threshold: float) -> list[Relation]:
         """What the content is an exact or near copy of, or an unconfirmed one."""
@@ -93,15 +96,20 @@ class Finder(NamedTuple):
         ranks[by_rank] = np.arange(len(similar))
         likeliest = np.argsort(_PROFILE_WEIGHT * np.log1p(ranks) - strengths)
 
+        def compare(some: list[tuple[int, Content]]) -> Iterator[tuple[bytes, Relation | None]]:
+            for at, other in some:
+                guess = guesses.homography(int(best[at])) if strengths[at] >= _WORTH_A_GUESS else None
+                yield other.key, self._edit(content, other, guess)
+
         tried: dict[bytes, Relation | None] = {}
-        skipped = {content.key, *known}
         for order, misses in ((likeliest, effort.misses), (by_rank, effort.profile_misses)):
-            for at, other in self._distinct(pool, order, skipped):
-                if other.key not in tried:
-                    guess = guesses.homography(int(best[at])) if strengths[at] >= _WORTH_A_GUESS else None
-                    tried[other.key] = self._edit(content, other, guess)
-                misses -= tried[other.key] is None
-                if not misses or len(tried) >= effort.most + effort.misses:
+            waiting = self._distinct(pool, order, {content.key, *known})
+            # The next `misses` are compared whatever their verdicts, so they can be compared side by side.
+            while some := list(islice(waiting, misses)):
+                fresh = [(at, other) for at, other in some if other.key not in tried]
+                tried.update(map_chunks(compare, fresh, 1) if self.on_all_cores else compare(fresh))
+                misses -= sum(tried[other.key] is None for _, other in some)
+                if len(tried) >= effort.most + effort.misses:
                     break
         return list(filter(None, tried.values()))
 

@@ -49,7 +49,8 @@ def copies(store: Store, cache: Cache, image: Any, id: str | None, edits: bool =
         return []
     origin, nearest = found[0]
     with Judge(cache.pipeline, ranks=False) as judge:
-        finder = Finder(store.read(lambda view: catalogue_of(view, cache)), judge, store.read, whole=False)
+        catalogue = store.read(lambda view: catalogue_of(view, cache))
+        finder = Finder(catalogue, judge, store.read, whole=False, on_all_cores=True)
         relations = finder.near(content, 1.0) or store.read(lambda view: _same_points(view, content, nearest))
         if edits:
             relations += edits_of(finder, content, nearest, relations)
