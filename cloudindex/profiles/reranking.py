@@ -11,7 +11,9 @@ import numpy as np
 from cloudindex.arrays import Array, flat_places
 from cloudindex.profiles.details import detail_similarities
 
-POOL = 80  # the nearest images that diffusion works on. Its cost is the square of this; more gain little.
+# The nearest images that diffusion works on. Its cost is the square of this. A quarter more gains the
+# networks nothing, and `texture` a fifth of a point.
+POOL = 64
 # An image reaches for those that are nearer than its mean neighbour in the pool by this share of the way
 # to its nearest. Lower suits large classes, and higher small ones.
 LINK_FROM = 0.25

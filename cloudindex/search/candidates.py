@@ -40,10 +40,11 @@ class Candidates:
     part: PartQuery | None = None  # if the vectors are of windows, in place of whole pictures
 
     @classmethod
-    def of(cls, shortlist: Shortlist, origin: Array) -> "Candidates":
-        """Look-alikes, scored by their distances."""
+    def of(cls, shortlist: Shortlist, origin: Array, scores: Array | None = None) -> "Candidates":
+        """Look-alikes, with these scores, or else scored by their distances."""
         rows, distances, vectors = shortlist
-        return cls(rows, distances, vectors, direct_scores(distances), np.zeros(len(rows), np.int8), origin)
+        scores = direct_scores(distances) if scores is None else scores
+        return cls(rows, distances, vectors, scores, np.zeros(len(rows), np.int8), origin)
 
     @property
     def order(self) -> Array:

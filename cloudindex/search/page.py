@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -47,7 +46,7 @@ def pages(
         page, count = _Page(scope, excluded), first
         while page.fill(candidates, count) and count < state.count:
             count = max(count, SAME_LISTS_UP_TO) * GROWTH
-            further = Scope(scope.view, scope.cache, replace(options, rerank=False), page.still_open())
+            further = Scope(scope.view, scope.cache, options._replace(rerank=False), page.still_open())
             [candidates] = rank(further, [query], count)
         found.append(page.hits)
     return found

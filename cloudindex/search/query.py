@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -25,8 +25,7 @@ AVERAGED_TILES = 256  # of a stored file that is a query as a whole
 Example: TypeAlias = str | Outside  # a picture as the caller gave it; a string is an id
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     """The checked arguments that all the queries of one call share."""
 
     k: int

@@ -23,10 +23,10 @@ def ranked(scope: Scope, queries: Sequence[Query], count: int) -> list[Candidate
     options = scope.options
     queries = [at_best_scale(scope, query) for query in queries]
     space = None if options.method == "ranking" else scope.space()
-    found = shortlist(scope, queries, count, space)
+    nearest = shortlist(scope, queries, count, space)
     extras = Extras(scope.view, space.inverted if space else None)
-    if options.rerank:
-        rerank(scope, queries, found, extras)
+    scores = rerank(scope, queries, nearest, extras) if options.rerank else {}
+    found = [Candidates.of(nearest[at], query.vector, scores.get(at)) for at, query in enumerate(queries)]
     if options.finds_copies:
         pin_copies(scope, queries, found, extras)
     for query, candidates in zip(queries, found, strict=True):
@@ -37,7 +37,7 @@ def ranked(scope: Scope, queries: Sequence[Query], count: int) -> list[Candidate
     return found
 
 
-def shortlist(scope: Scope, queries: Sequence[Query], count: int, space: Vectors | None) -> list[Candidates]:
+def shortlist(scope: Scope, queries: Sequence[Query], count: int, space: Vectors | None) -> list[Shortlist]:
     """The entries nearest to each query: in a space, or else by their models.
 
     A stored query is among them, first, if the filter allows it.
@@ -51,29 +51,28 @@ def shortlist(scope: Scope, queries: Sequence[Query], count: int, space: Vectors
         shortlists = rank_directly(scope, queries, count)
     else:
         shortlists = space.nearest(np.array([query.vector for query in queries]), count, options.exact)
-    return [
-        Candidates.of(_with_itself(scope, query, each), query.vector)
-        for query, each in zip(queries, shortlists, strict=True)
-    ]
+    return [_with_itself(scope, query, each) for query, each in zip(queries, shortlists, strict=True)]
 
 
-def rerank(scope: Scope, queries: Sequence[Query], found: Sequence[Candidates], extras: Extras) -> None:
-    """Score each shortlist by its graph of neighbours, and then order its first hits by their details."""
+def rerank(
+    scope: Scope, queries: Sequence[Query], nearest: Sequence[Shortlist], extras: Extras
+) -> dict[int, Array]:
+    """Score each shortlist by its graph of neighbours, and then order its first hits by their details.
+
+    The scores are given by the query's place. An empty shortlist has none.
+    """
+    found: dict[int, Array] = {}
     by_length = defaultdict(list)
-    for query, candidates in zip(queries, found, strict=True):
-        if len(candidates.rows):
-            by_length[len(candidates.rows)].append((query, candidates))
+    for at, each in enumerate(nearest):
+        if len(each.numbers):
+            by_length[len(each.numbers)].append((at, queries[at], *each))
     for alike in by_length.values():
-        scores = reranking.rerank(
-            np.array([query.vector for query, _ in alike]),
-            [candidates.vectors for _, candidates in alike],
-            np.array([candidates.distances for _, candidates in alike]),
-        )
+        places, asked, rows, distances, vectors = zip(*alike, strict=True)
+        scores = reranking.rerank(np.array([query.vector for query in asked]), vectors, np.array(distances))
         if scope.fit.has_details:
-            rows = np.array([candidates.rows for _, candidates in alike])
-            reranking.reorder(scores, rows, partial(_details, [query for query, _ in alike], extras))
-        for (_, candidates), own_scores in zip(alike, scores, strict=True):
-            candidates.scores = own_scores
+            reranking.reorder(scores, np.array(rows), partial(_details, asked, extras))
+        found.update(zip(places, scores, strict=True))
+    return found
 
 
 def _details(queries: Sequence[Query], extras: Extras, hits: Rows) -> Array:

@@ -63,9 +63,7 @@ class Extras:
         inverted = self.inverted
         if inverted is None or inverted.extras is None:
             return None
-        has_gaps = len(inverted.numbers) < inverted.next_row
-        places = inverted.numbers.searchsorted(rows) if has_gaps else rows
-        table = inverted.extras.take(places, axis=0, mode="clip")
+        table = inverted.extras.take(inverted.places_of(rows), axis=0, mode="clip")
         if inverted.next_row == self.view.state.next_row or rows.max() < inverted.next_row:
             return table, None
         return table, rows >= inverted.next_row

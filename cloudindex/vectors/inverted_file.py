@@ -158,6 +158,7 @@ class InvertedFile:
         self._as_loaded = _stamps(self._descriptors)
         self.next_row, self.probes = saved["next_row"], saved["probes"]
         self.numbers, self.vectors = map_profiles(folder)
+        self._has_gaps = int(self.numbers[-1]) >= len(self.numbers)
         self.extras: Array | None = None
         if folder / EXTRAS in files:
             self.extras = np.asarray(np.memmap(folder / EXTRAS, np.int8, "r")).reshape(len(self.numbers), -1)
@@ -185,6 +186,10 @@ class InvertedFile:
         descriptor = os.open(path, os.O_RDONLY)
         weakref.finalize(self, os.close, descriptor).atexit = False  # A thread may outlive the main one.
         return descriptor
+
+    def places_of(self, numbers: Any) -> Any:
+        """Where these numbers stand among its own. Until an entry is removed, each is its own place."""
+        return self.numbers.searchsorted(numbers) if self._has_gaps else numbers
 
     def candidates(self, queries: Array, count: int, bitmap: Array | None, share: float) -> Array:
         """For each query, the places of about its `count` nearest among those that `bitmap` allows.

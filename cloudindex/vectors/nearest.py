@@ -108,8 +108,9 @@ class Vectors:
     def vector(self, number: int) -> Array:
         """The one with this number, which must be among them."""
         inverted = self.inverted
-        held = inverted if inverted and number < inverted.next_row * self.per_entry else self
-        return held.vectors[held.numbers.searchsorted(number)].copy()
+        if inverted and number < inverted.next_row * self.per_entry:
+            return inverted.vectors[inverted.places_of(number)].copy()
+        return self.vectors[self.numbers.searchsorted(number)].copy()
 
     def nearest(self, queries: Array, count: int, exact: bool = False) -> list[Shortlist]:
         """The `count` nearest to each query. Their distances are computed again from the full vectors,
