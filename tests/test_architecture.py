@@ -44,3 +44,9 @@ def test_a_part_imports_only_those_above_it():
     pairs = [(module, used) for module in FILES for used in imports(module)]
     assert len(pairs) > 500
     assert [(module, used) for module, used in pairs if not may_be_used(used, rank(module), set())] == []
+
+
+def test_no_private_module_of_pillow_is_used():
+    """They change in minor releases, and then no picture can be read."""
+    private = re.compile(r"PIL\._|Image\.core|from PIL import .*\b_|image\.(im|_[a-z]+)\b")
+    assert [module for module, path in FILES.items() if private.search(path.read_text())] == []

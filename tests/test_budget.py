@@ -159,16 +159,18 @@ def test_a_kept_page_gives_way(tmp_path):
 PEAK = """
 import re, sys
 from concurrent.futures import ThreadPoolExecutor
-from cloudindex.images.decode import decode
+from cloudindex.images.parts import read_parts
+from cloudindex.images.reading import Reading
 def status(name): return int(re.search(name + r":\\s+(\\d+)", open("/proc/self/status").read())[1]) >> 10
 before = status("VmRSS")
 with ThreadPoolExecutor(8) as pool:
-    list(pool.map(lambda _: decode(sys.argv[1], 100), range(8)))
+    list(pool.map(lambda _: len([*read_parts(sys.argv[1], 100, Reading(tile=1000))]), range(24)))
 print(status("VmHWM") - before)
 """
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/status"), reason="needs Linux's /proc")
-def test_many_workers_on_large_pictures_stay_near_the_budget(tmp_path):
-    Image.new("RGB", (4000, 4000)).save(path := tmp_path / "large.png")  # 61 MB, decoded
+@pytest.mark.parametrize("name", ["large.png", "large.bmp", "large.jpg"])
+def test_many_workers_on_large_pictures_stay_near_the_budget(tmp_path, name):
+    Image.new("RGB", (4000, 4000)).save(path := tmp_path / name)  # 61 MB, decoded
     assert int(python(PEAK, path)) < 200

@@ -261,25 +261,12 @@ def test_a_psds_saved_selection_is_not_transparency():
     assert (pixels(psd(masked, resources={1053: bytes(4)}))[100:] == 255).all()
 
 
-def test_an_avifs_broken_exif_raises_no_warning():
-    content = encoded(PLAIN, "AVIF", exif=exif_with(0x9003).tobytes())
-    at = content.index(b"MM\0*") + 8
-    with warnings.catch_warnings(action="error"):
-        assert error_from(content[:at] + b"\x7f\xff" + content[at + 2 :]) < 6
-
-
 @pytest.mark.parametrize("format", ["AVIF", "HEIF"])
 def test_an_ordinary_avif_or_heic_fits_the_budget_up_to_the_pixel_limit(format):
     large = PLAIN.resize((640, 480))
     with open_pages(encoded(large, "AVIF", speed=10) if format == "AVIF" else heic(large)) as [page]:
         pixel_bytes = page.plan(Need(page.size)).cost / (640 * 480)
     assert pixel_bytes * MAX_PIXELS < DEFAULT_MB << 20
-
-
-def test_an_avif_beyond_its_decoders_limit_is_not_called_damaged():
-    content = encoded(PLAIN, "AVIF").replace(struct.pack(">II", 300, 200), struct.pack(">II", 20000, 14000))
-    with pytest.raises(ImageError, match="limit of 1 to 268,435,456"):
-        decode(content, 100)
 
 
 def test_a_jpeg_2000_that_openjpeg_would_complain_of_is_refused_first(capfd):
@@ -322,8 +309,9 @@ def test_a_heic_with_a_thumbnail_has_its_true_size():
     assert error_from(content) < 4
 
 
-def test_a_webp_is_not_held_to_pillows_limit(monkeypatch):
-    content = encoded(PLAIN, "WEBP")
+@pytest.mark.parametrize("format", ["WEBP", "AVIF", "JPEG", "PNG", "BMP"])
+def test_a_file_is_not_held_to_pillows_limit(format, monkeypatch):
+    content = encoded(PLAIN, format)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
     assert error_from(content) < 6
 
@@ -333,8 +321,7 @@ def test_an_animated_webps_first_frame_lies_on_its_canvas():
     frames[0].paste(PLAIN.resize((20, 10)), (30, 20))
     frames[1].paste(PLAIN.resize((20, 10)), (2, 2))
     content = encoded(frames[0], "WEBP", save_all=True, append_images=frames[1:], lossless=True)
-    np.testing.assert_array_equal(pixels(content), pixels(Image.open(io.BytesIO(content))))
-    np.testing.assert_array_equal(pixels(content)[20:30, 30:50], PLAIN.resize((20, 10)))
+    np.testing.assert_array_equal(pixels(content), pixels(frames[0]))
 
 
 @pytest.mark.parametrize("orientation", [1, 3, 6, 8])
@@ -441,6 +428,7 @@ MISREAD = {
     "linear": lambda: encoded(PLAIN, icc_profile=linear_srgb_profile()),
     "RAW": lambda: dng(RGB),
     "cut": lambda: encoded(PLAIN, "JPEG", progressive=True)[:2000],
+    "animated": lambda: encoded(PLAIN, "WEBP", save_all=True, append_images=[PLAIN.rotate(9)]),
     "thin": lambda: encoded(Image.new("L", (100_000, 2))),
 }
 

@@ -2,6 +2,7 @@
 
 import io
 import struct
+import sys
 import zlib
 
 import cv2
@@ -273,3 +274,17 @@ def test_every_format_sample_is_read(index):
 def test_a_thumbnail_is_upright_and_knows_the_original_size():
     small = thumbnail(turned(6, "JPEG"), 64)
     assert small.width == 64 > small.height and small.info["size"] == PLAIN.size
+
+
+@pytest.mark.parametrize("missing", ["module", "function"])
+def test_a_broken_library_is_not_taken_for_a_damaged_file(missing, index, tmp_path, monkeypatch):
+    (folder := tmp_path / "files").mkdir()
+    (folder / "photo.jpg").write_bytes(encoded(PLAIN, "JPEG"))
+    index.sync(folder)
+    (folder / "photo.jpg").write_bytes(encoded(PLAIN, "JPEG" if missing == "function" else "GIF", quality=50))
+    with monkeypatch.context() as broken:
+        broken.setitem(sys.modules, "PIL.GifImagePlugin", None)
+        broken.delattr(Image, "new")
+        report = index.sync(folder)
+    assert "install cloudindex again" in report.skipped["photo.jpg"] and list(index) == ["photo.jpg"]
+    assert index.sync(folder).updated == 1 and index.failures() == {}

@@ -68,11 +68,13 @@ def _misread_by_edition_0(file: IO[bytes], pages: Sequence[Page]) -> bool:
             file, max(length_of(file) - 64, 0)
         )
     if page.format == "HEIF":  # It was stored at the size of its thumbnail.
-        from cloudindex.images.readers.heif import open_heic
+        from cloudindex.images.readers.heic import open_heic
 
         return bool(open_heic(file).info["thumbnails"])
     if page.format == "TIFF":
         return notes.orientation != 1 or not _is_ordinary_tiff(pages)
+    if page.format == "WEBP":  # The canvas around a small first frame could be black, where it is clear.
+        return page.count > 1
     return page.format == "RAW"
 
 

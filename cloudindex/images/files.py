@@ -6,6 +6,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from inspect import ismodule
 from typing import IO, Any
 
 from cloudindex.errors import ArgumentError, ImageError
@@ -14,6 +15,7 @@ READ_WHOLE = 1 << 20  # bytes. One read is quicker than many, and of a larger fi
 MAX_DETAIL = 200  # characters of a decoder's own message
 
 UNSUPPORTED = "damaged, or in a rare encoding: if a viewer opens it, save it again as PNG or JPEG"
+MISMATCH = "a library that reads it is broken or does not fit: install cloudindex again, or upgrade it"
 CUT_SHORT = "damaged: the file is cut short, so copy it again from its source"
 
 
@@ -64,7 +66,14 @@ def as_image_errors() -> Iterator[None]:
         # A seek to an absurd offset is the file's fault, and will fail again.
         if isinstance(error, OSError) and error.errno and error.errno != errno.EINVAL:
             raise ImageError(f"can't read the file: {error.strerror}", transient=True) from None
+        if _is_of_the_installation(error):
+            raise ImageError(f"{MISMATCH} ({str(error)[:MAX_DETAIL]})", transient=True) from None
         raise ImageError(f"{UNSUPPORTED} ({str(error)[:MAX_DETAIL]})") from None
+
+
+def _is_of_the_installation(error: Exception) -> bool:
+    """Whether a library is missing, or lacks something that is used, which says nothing about the file."""
+    return isinstance(error, ImportError) or (isinstance(error, AttributeError) and ismodule(error.obj))
 
 
 def length_of(file: IO[bytes]) -> int:

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 from PIL import Image
 
 from cloudindex.boxes import PixelBox
 from cloudindex.images.notes import Notes
+from cloudindex.threads.pool import on_new_thread
 
+T = TypeVar("T")
 Size: TypeAlias = tuple[int, int]  # width, height
 ValueRange: TypeAlias = tuple[float, float]  # black, white
 
@@ -83,12 +85,13 @@ def plain_mode(image: Image.Image) -> Image.Image:
     return image if image.mode == mode else image.convert(mode)
 
 
-def use_one_block(image: Image.Image, size: Size) -> None:
-    """Give an image that is about to be decoded its memory in one piece, which goes back to the system.
+def made_by_pillow(size: Size, make: Callable[[], T]) -> T:
+    """Call what makes a Pillow image of this size, in such a way that its memory can serve the next one.
 
-    Pillow would take blocks of 16 MB, and glibc keeps those for each thread after they are freed.
+    Pillow takes blocks of 16 MB, and glibc keeps freed blocks for the thread that took them. So every worker
+    would come to hold a large picture's memory. What was kept for a thread that has ended passes to the next.
     """
-    image.im, image._size = Image.core.new_block(image.mode, size), size
+    return on_new_thread(make) if size[0] * size[1] > BLOCK_PIXELS else make()
 
 
 def image_bytes(mode: str, size: Size) -> int:

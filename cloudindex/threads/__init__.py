@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from cloudindex.threads.blas import serial_blas
 from cloudindex.threads.gate import GATE
-from cloudindex.threads.pool import thread_pool
+from cloudindex.threads.pool import on_new_thread, thread_pool
 
 __all__ = ["GATE", "cores", "map_chunks", "parallel_faiss", "process_lock", "serial_blas", "serial_faiss"]
 
@@ -63,5 +63,4 @@ def serial_faiss(call: Callable[..., T], *arguments: Any, **options: Any) -> T:
 
 def parallel_faiss(call: Callable[..., T], *arguments: Any) -> T:
     """Call faiss on all cores. It runs on a new thread, whose OpenMP team no fork has broken."""
-    with thread_pool(1) as pool:
-        return pool.submit(call, *arguments).result()
+    return on_new_thread(call, *arguments)

@@ -92,6 +92,12 @@ def thread_pool(size: int) -> Iterator[Pool]:
                 pass
 
 
+def on_new_thread(call: Callable[..., T], *arguments: Any) -> T:
+    """Make a call on a thread that ends with it, and wait."""
+    with thread_pool(1) as pool:
+        return pool.submit(call, *arguments).result()
+
+
 @cache
 def import_executor(kind: str) -> None:
     """Import Python's "thread" or "process" executor, for libraries that import it and do not use it for us.

@@ -17,7 +17,7 @@ from cloudindex.errors import ImageError
 from cloudindex.images.files import CUT_SHORT, length_of, read_at
 from cloudindex.images.formats import check_size
 from cloudindex.images.notes import exif_tags, read_notes
-from cloudindex.images.page import ImageRaster, Need, Page, Plan, Raster, Size, image_bytes, use_one_block
+from cloudindex.images.page import ImageRaster, Need, Page, Plan, Raster, Size, image_bytes, made_by_pillow
 from cloudindex.images.samples import array_raster, usual_meaning
 
 MAX_MISSING = 0.1  # the share of a cut JPEG's rows that may be lost
@@ -112,8 +112,7 @@ def _plan(file: IO[bytes], header: Header, need: Need) -> Plan:
 
 def _load(file: IO[bytes], header: Header, size: Size, scale: int) -> Raster:
     mode, content = _MODES[len(header.sampling)], read_at(file, 0)
-    image = Image.new(mode, (0, 0))
-    use_one_block(image, size)
+    image = made_by_pillow(size, partial(Image.new, mode, size, None))
     options = ("CMYK;I" if mode == "CMYK" else mode, "", scale, 0)  # Adobe's inks are stored inverted.
     try:
         image.frombytes(content, "jpeg", *options)

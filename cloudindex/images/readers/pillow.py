@@ -13,7 +13,7 @@ from cloudindex.errors import ImageError
 from cloudindex.images.files import CUT_SHORT, length_of, read_at
 from cloudindex.images.formats import check_size
 from cloudindex.images.notes import Notes
-from cloudindex.images.page import BLOCK_PIXELS, Need, Page, Plan, Raster, image_bytes, use_one_block
+from cloudindex.images.page import Need, Page, Plan, Raster, image_bytes, made_by_pillow
 from cloudindex.images.readers.memory import image_raster
 from cloudindex.images.samples import array_raster, usual_meaning
 
@@ -54,13 +54,11 @@ def load_whole(image: Any) -> None:
             pass
         raise ImageError(CUT_SHORT)
 
-    if image.width * image.height > BLOCK_PIXELS and image.format != "GIF":  # That prepares its own canvas.
-        use_one_block(image, image.size)
     image.load_read = read_or_refuse
     # Pillow gathers a row by adding block to block, which is quadratic in a very long one.
     image.decodermaxblock = max(image.decodermaxblock, 4 * image.width)
     try:
-        image.load()
+        made_by_pillow(image.size, image.load)
     finally:
         del image.load_read  # It refers to the image, whose memory would wait for the garbage collector.
 

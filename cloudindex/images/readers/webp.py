@@ -33,7 +33,7 @@ def pages(file: IO[bytes], format: str) -> list[Page]:
     # Beside its result, libwebp holds four bytes a pixel of a lossless picture, and up to five of alpha.
     held = 12 if frames else 4 if b"VP8L" in first else 5 if alpha else 0
     cost = (3 + alpha + held) * size[0] * size[1] + length_of(file)
-    plan = Plan(cost, partial(_load, file, size, alpha, first.get(b"ANMF")))
+    plan = Plan(cost, partial(_load, file, size, first.get(b"ANMF")))
     return [Page(format, size, read_notes(exif_tags(exif), xmp, profile), lambda need: plan, max(frames, 1))]
 
 
@@ -59,8 +59,8 @@ def _canvas(chunk: bytes) -> tuple[Size, bool]:
     return (width & 0x3FFF, height & 0x3FFF), False
 
 
-def _load(file: IO[bytes], size: Size, alpha: bool, first_frame: tuple[int, int] | None) -> Raster:
-    values = webp_decode(read_at(file, 0), index=0)
+def _load(file: IO[bytes], size: Size, first_frame: tuple[int, int] | None) -> Raster:
+    values = webp_decode(read_at(file, 0), index=0, hasalpha=True if first_frame else None)
     if first_frame and values.shape[1::-1] != size:  # The frame lies somewhere on a clear canvas.
         place = read_at(file, first_frame[0], 6)
         left, top = 2 * int.from_bytes(place[:3], "little"), 2 * int.from_bytes(place[3:], "little")
@@ -69,4 +69,4 @@ def _load(file: IO[bytes], size: Size, alpha: bool, first_frame: tuple[int, int]
         frame[..., 3] = 255
         frame[..., : values.shape[2]] = values
         values = canvas
-    return array_raster(values[..., :3] if first_frame and not alpha else values, None)
+    return array_raster(values, None)
