@@ -32,9 +32,7 @@ class Candidates:
     tiers: Array
     origin: Array  # the profile that the distances are from
     boxes: dict[int, PixelBox] = field(default_factory=dict)  # by row: where the query's own pixels lie
-    windows: dict[int, ShareBox] = field(
-        default_factory=dict
-    )  # by row: the window that is most like the query
+    windows: dict[int, ShareBox] = field(default_factory=dict)  # by row: the window most like the query
     copies: dict[int, str] = field(default_factory=dict)  # by row: what kind of confirmed copy it is
     by_words: bool = False  # whether the distances are from a text
     part: PartQuery | None = None  # if the vectors are of windows, in place of whole pictures
