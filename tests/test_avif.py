@@ -31,6 +31,11 @@ def animation(image=PLAIN, **options):
     return avif(image, save_all=True, append_images=[image.rotate(90), image.rotate(180)], **options)
 
 
+def deep(values, bits=10):
+    scaled = np.rint(values / 255 * (2**bits - 1)).astype(np.uint16)
+    return imagecodecs.avif_encode(scaled, 100, bitspersample=bits, speed=10)
+
+
 def box(name, *content):
     return struct.pack(">I4s", 8 + sum(map(len, content)), name) + b"".join(content)
 
@@ -44,6 +49,9 @@ def box(name, *content):
         lambda: avif(CLEAR, subsampling="4:0:0"),
         lambda: avif(subsampling="4:2:2", range="limited"),
         lambda: animation(CLEAR),
+        lambda: deep(RGB[..., 1]),
+        lambda: deep(np.asarray(CLEAR)),
+        lambda: deep(np.asarray(CLEAR)[..., 2:]),
     ],
 )
 def test_the_pixels_are_those_that_pillow_gives(make):
@@ -54,8 +62,7 @@ def test_the_pixels_are_those_that_pillow_gives(make):
 @pytest.mark.parametrize("bits", [10, 12])
 def test_a_dark_deep_picture_stays_dark(bits):
     dark = RGB // 8
-    content = imagecodecs.avif_encode(dark.astype(np.uint16) << bits - 8, 100, bitspersample=bits, speed=10)
-    assert error_from(content, dark.astype(int)) < 1
+    assert error_from(deep(dark, bits), dark.astype(int)) < 1
 
 
 @pytest.mark.parametrize("orientation", range(2, 9))
