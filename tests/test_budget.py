@@ -159,18 +159,23 @@ def test_a_kept_page_gives_way(tmp_path):
 PEAK = """
 import re, sys
 from concurrent.futures import ThreadPoolExecutor
+from cloudindex.images.decode import decode
 from cloudindex.images.parts import read_parts
 from cloudindex.images.reading import Reading
+def whole(_): decode(sys.argv[1], 100)
+def tiles(_): list(read_parts(sys.argv[1], 100, Reading(tile=1000)))
 def status(name): return int(re.search(name + r":\\s+(\\d+)", open("/proc/self/status").read())[1]) >> 10
 before = status("VmRSS")
 with ThreadPoolExecutor(8) as pool:
-    list(pool.map(lambda _: len([*read_parts(sys.argv[1], 100, Reading(tile=1000))]), range(24)))
+    list(pool.map(globals()[sys.argv[2]], range(24)))
 print(status("VmHWM") - before)
 """
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/status"), reason="needs Linux's /proc")
-@pytest.mark.parametrize("name", ["large.png", "large.bmp", "large.jpg"])
-def test_many_workers_on_large_pictures_stay_near_the_budget(tmp_path, name):
+@pytest.mark.parametrize(
+    "name, read", [("a.png", "whole"), ("a.png", "tiles"), ("a.bmp", "tiles"), ("a.jpg", "tiles")]
+)
+def test_many_workers_on_large_pictures_stay_near_the_budget(tmp_path, name, read):
     Image.new("RGB", (4000, 4000)).save(path := tmp_path / name)  # 61 MB, decoded
-    assert int(python(PEAK, path)) < 200
+    assert int(python(PEAK, path, read)) < 200

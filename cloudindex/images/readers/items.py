@@ -13,14 +13,14 @@ class Items:
     def __init__(self, file: IO[bytes]) -> None:
         meta = dict(boxes(file)).get(b"meta")
         self._file, self._tables = file, dict(boxes(file, _after(4, meta))) if meta else {}
-        self.main = int.from_bytes(self._read(b"pitm")[4:]) if b"pitm" in self._tables else None
+        self._main = int.from_bytes(self._read(b"pitm")[4:]) if b"pitm" in self._tables else None
 
     def properties(self, name: bytes) -> list[bytes]:
         """The content of each property with this name that the main picture has."""
-        if self.main is None:
+        if self._main is None:
             return []
         tables = dict(boxes(self._file, self._tables[b"iprp"]))
-        numbers = _property_numbers(read_at(self._file, *tables[b"ipma"]), self.main)
+        numbers = _property_numbers(read_at(self._file, *tables[b"ipma"]), self._main)
         listed = enumerate(boxes(self._file, tables[b"ipco"]), 1)
         return [read_at(self._file, *span) for at, (its, span) in listed if its == name and at in numbers]
 
